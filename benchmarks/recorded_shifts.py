@@ -12,7 +12,7 @@ from benchmarks.shifts import OFFERS, print_delays, shifts
 from stream_app import Alert
 from stream_app.simulation import Simulation
 
-AT, PATIENCE, STEADY, RUNS = 5000, 4000, 15_000, 3
+AT, AFTER, STEADY, RUNS = 5000, 4000, 15_000, 3
 MOST_ANSWERS = 40  # of a task, that are drawn from
 LEAST_GAP = 0.05  # between the accuracies of two crowds, for one to replace the other
 rng = np.random.default_rng(0)
@@ -72,21 +72,21 @@ def main() -> None:
     for name, crowd in sets.items():
         alarms = sum(len(play(crowd.draw(AT), crowd.draw(STEADY - AT))) for _ in range(RUNS))
         mixes = [1.0 + 7 * (crowd.truth == run % crowd.classes) for run in range(2 * RUNS)]
-        misled = sum(bool(play(crowd.draw(AT), crowd.draw(PATIENCE, weights))) for weights in mixes)
+        misled = sum(bool(play(crowd.draw(AT), crowd.draw(AFTER, weights))) for weights in mixes)
         print(
             f"{name}: {alarms} false alarms in {RUNS * STEADY:,} tasks; {misled} of {len(mixes)} new mixes raised one"
         )
     for name, crowd in sets.items():
-        found = [play(crowd.draw(AT), crowd.draw(PATIENCE).with_noise(0.3)) for _ in range(RUNS)]
+        found = [play(crowd.draw(AT), crowd.draw(AFTER).with_noise(0.3)) for _ in range(RUNS)]
         print_delays(f"{name}: 30% of the answers become random", found, AT)
     for name, crowd in sets.items():
         weaker = crowd.weaker_half()
-        found = [play(crowd.draw(AT), weaker.draw(PATIENCE)) for _ in range(RUNS)]
+        found = [play(crowd.draw(AT), weaker.draw(AFTER)) for _ in range(RUNS)]
         print_delays(f"{name} at {crowd.accuracy():.0%}: its weaker half, at {weaker.accuracy():.0%}", found, AT)
     for (name, crowd), (other_name, other) in permutations(sets.items(), 2):
         if crowd.classes == other.classes and abs(crowd.accuracy() - other.accuracy()) > LEAST_GAP:
             strangers = other._replace(workers=other.workers + (other.workers >= 0) * (crowd.workers.max() + 1))
-            found = [play(crowd.draw(AT), strangers.draw(PATIENCE)) for _ in range(RUNS)]
+            found = [play(crowd.draw(AT), strangers.draw(AFTER)) for _ in range(RUNS)]
             print_delays(f"{name} at {crowd.accuracy():.0%}, then {other_name} at {other.accuracy():.0%}", found, AT)
 
 

@@ -17,7 +17,7 @@ from stream_app.engine.replay import replay
 from stream_app.simulation import Crowd, Shift, Simulation, simulate
 
 POOL = Crowd(skill=0.85, spread=0.08, bias=0.02)
-AT, PATIENCE, OFFERS, RUNS = 6000, 8000, 12, 18
+AT, AFTER, OFFERS, RUNS = 6000, 8000, 12, 18
 NEVER = float("inf")
 
 
@@ -50,7 +50,7 @@ def print_delays(name: str, found: list[list[tuple[int, Alert]]], change: int = 
 
 def changed(kind: Any, size: float | None = None, over: int = 0, **crowd: Any) -> Iterator[Simulation]:
     for seed in range(RUNS):
-        yield simulate(replace(POOL, **crowd), AT + PATIENCE, OFFERS, shift=Shift(kind, AT, size, over), seed=seed)
+        yield simulate(replace(POOL, **crowd), AT + AFTER, OFFERS, shift=Shift(kind, AT, size, over), seed=seed)
 
 
 def altered(runs: Iterator[Simulation], alter: Callable[[Simulation], None]) -> Iterator[Simulation]:

@@ -20,7 +20,7 @@ KAFKA = os.environ.get("MINANSWERS_KAFKA", "127.0.0.1:9092")
 NAMESPACE = os.environ.get("MINANSWERS_NAMESPACE", "minanswers")
 QUEUE, LABELS = "pets", ["cat", "dog"]
 TASKS, AT_ONCE = 300, 20
-PATIENCE = 60  # seconds
+POLL_TIMEOUT = 60  # seconds
 
 chance = random.Random(0)
 skills = {f"worker-{number}": chance.uniform(0.7, 0.95) for number in range(30)}
@@ -58,7 +58,7 @@ def buy_answer(task):
 def decisions():
     """A decision can come twice or late, so only a higher revision counts."""
     revisions = {}
-    while message := consumer.poll(PATIENCE):
+    while message := consumer.poll(POLL_TIMEOUT):
         if message.error():
             sys.exit(f"Cannot read the decisions: {message.error()}")
         decision = json.loads(message.value())

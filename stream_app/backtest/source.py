@@ -8,8 +8,8 @@ import polars as pl
 
 from stream_app.backtest.tape import Prices, Tape
 from stream_app.engine.batch import two_likeliest
-from stream_app.engine.replay import PREDICTED
-from stream_app.engine.state.layout import Table
+from stream_app.engine.record import Table
+from stream_app.engine.replay import Predicted
 from stream_app.engine.state.rulebook import Rulebook
 from stream_app.engine.tasks.chance import task_hashes
 from stream_app.events import DEFAULT_QUEUE
@@ -80,7 +80,7 @@ def prepare(
 def _predicted(coded: Coded, workers: pl.Series, rulebook: Rulebook) -> Table:
     rows = coded.predictions.sort("task", maintain_order=True)
     rows = rows.with_columns(model=places(rows["model"], workers), label=pl.Series(coded.label_names)[rows["label"]])
-    predicted = np.zeros(rows.height, PREDICTED)
+    predicted = Predicted.zeros(rows.height)
     for place, row in enumerate(rows.iter_rows(named=True)):
         stated = {label: chance for label, chance in (row.get("probabilities") or {}).items() if chance is not None}
         predicted[place] = row["task"], row["model"], *two_likeliest(rulebook, row | {"probabilities": stated or None})

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_app.engine.record import Table
 from stream_app.engine.replay import Replay, replay
-from stream_app.engine.state.layout import NO_LABEL, Table
+from stream_app.engine.state.layout import NO_LABEL
 from stream_app.formats.coded import Codes
 from stream_app.majority import Floats
 from stream_app.policy import Policy

@@ -8,7 +8,7 @@ from confluent_kafka.admin import AclOperation  # type: ignore[attr-defined]
 
 from stream_app.checks.findings import Finding
 from stream_app.kafka import Cluster
-from stream_app.kafka.cluster import LEAST_RECORD_LIMIT, PATIENCE, USUAL_RECORD_LIMIT
+from stream_app.kafka.cluster import LEAST_RECORD_LIMIT, REQUEST_TIMEOUT, USUAL_RECORD_LIMIT
 from stream_app.settings import OwnTopic, Topic
 
 _OWN = get_args(OwnTopic)
@@ -23,12 +23,12 @@ class KafkaChecks:
         """`sources` are the topics of a mapping."""
         cluster = self._cluster
         with cluster.reporting():
-            metadata = cluster.admin.list_topics(timeout=PATIENCE / 2)
+            metadata = cluster.admin.list_topics(timeout=REQUEST_TIMEOUT / 2)
             if cluster.is_embedded(metadata):
                 return
             ours = {self._settings.topic(topic): topic for topic in get_args(Topic)}
             described = cluster.admin.describe_topics(
-                TopicCollection([*ours, *sources]), include_authorized_operations=True, request_timeout=PATIENCE
+                TopicCollection([*ours, *sources]), include_authorized_operations=True, request_timeout=REQUEST_TIMEOUT
             )
             configs = cluster.topic_configs(list(described))
             for name, future in described.items():
@@ -119,7 +119,7 @@ class KafkaChecks:
 
     def _groups(self, groups: Collection[str]) -> Iterator[Finding]:
         described = self._cluster.admin.describe_consumer_groups(
-            list(groups), include_authorized_operations=True, request_timeout=PATIENCE
+            list(groups), include_authorized_operations=True, request_timeout=REQUEST_TIMEOUT
         )
         for group, future in described.items():
             try:

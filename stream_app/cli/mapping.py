@@ -85,17 +85,17 @@ def _latest(settings: "Settings", topic: str, count: int) -> Iterator[Record]:
     from confluent_kafka import KafkaError, TopicPartition
 
     from stream_app.kafka import Cluster
-    from stream_app.kafka.cluster import PATIENCE
+    from stream_app.kafka.cluster import REQUEST_TIMEOUT
 
     cluster = Cluster(settings)
     with cluster.reporting(), closing(cluster.consumer("events", {}, **{"enable.partition.eof": True})) as consumer:
-        found = consumer.list_topics(topic, PATIENCE).topics[topic]
+        found = consumer.list_topics(topic, REQUEST_TIMEOUT).topics[topic]
         if found.error:
             raise ServerError(f"cannot read {topic}: {found.error.str()}")
-        spans = {p: consumer.get_watermark_offsets(TopicPartition(topic, p), PATIENCE) for p in found.partitions}
+        spans = {p: consumer.get_watermark_offsets(TopicPartition(topic, p), REQUEST_TIMEOUT) for p in found.partitions}
         unread = {p: max(first, end - count) for p, (first, end) in spans.items() if first < end}
         consumer.assign([TopicPartition(topic, *start) for start in unread.items()])
-        while unread and (record := consumer.poll(PATIENCE)) is not None:
+        while unread and (record := consumer.poll(REQUEST_TIMEOUT)) is not None:
             partition, error = record.partition() or 0, record.error()
             if error and error.code() != KafkaError._PARTITION_EOF:
                 raise ServerError(f"cannot read {topic}: {error.str()}")

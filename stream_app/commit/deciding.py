@@ -18,9 +18,10 @@ from stream_app.commit.owner import Owner
 from stream_app.commit.replica import STALE_SECONDS, Replica
 from stream_app.commit.servers import Servers
 from stream_app.engine import batch
-from stream_app.engine.state.layout import DELIVERY, EVENT, REASONS, Table
+from stream_app.engine.record import Table
+from stream_app.engine.state.layout import REASONS, Delivery, Event
 from stream_app.engine.state.sharding import shards_of
-from stream_app.engine.tasks.restating import PUBLISHED
+from stream_app.engine.tasks.restating import Restated
 from stream_app.errors import InputError
 from stream_app.events import DEFAULT_QUEUE, DeadLetter, EventFields, parse_fields
 from stream_app.kafka.cluster import Offsets
@@ -38,7 +39,7 @@ LABELS_PER_CHUNK = 80_000  # fewer events where their queues' labels make each w
 TASK_BYTES, MODEL_BYTES, LESSON_BYTES = 32 << 20, 20 << 20, 24 << 20  # what an instance holds at most
 
 _encode_lines = msgspec.json.Encoder().encode_lines
-_UNPUBLISHED = np.zeros(0, PUBLISHED)
+_UNPUBLISHED = Restated.zeros(0)
 
 
 class Work(NamedTuple):
@@ -223,10 +224,10 @@ class Decider(Owner):
         if not events:
             return None
 
-        deliveries, published = np.empty(len(events), DELIVERY), self._published(records, events)
+        deliveries, published = np.empty(len(events), Delivery.dtype), self._published(records, events)
         deliveries["arrived"] = np.maximum(records.timestamps, 0)  # a record with no timestamp has -1
         deliveries["resent"] = records.resent
-        outcomes, lessons = replica.decide(work.shard, np.frombuffer(rows, EVENT), deliveries, published)
+        outcomes, lessons = replica.decide(work.shard, np.frombuffer(rows, Event.dtype), deliveries, published)
         for run, lesson in lessons:
             lesson.partitions, lesson.offsets = records.partitions[run], records.offsets[run]
             counts = np.bincount(outcomes["reason"][run]).tolist()

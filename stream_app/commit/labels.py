@@ -9,7 +9,8 @@ import numpy as np
 import polars as pl
 
 from stream_app.commit.journal import check_whole, read_journals
-from stream_app.engine.state.layout import MORE_NEEDED, OUTCOME, REASONS, STORED_TASK, Table
+from stream_app.engine.record import Table
+from stream_app.engine.state.layout import MORE_NEEDED, REASONS, Outcome, StoredTask, Task
 from stream_app.engine.state.memory import Memory
 from stream_app.engine.tasks.lifecycle import report_all
 from stream_app.errors import ServerError
@@ -37,7 +38,7 @@ def latest_labels(cluster: Cluster, reader: Reader, queue: str) -> pl.DataFrame:
     """In the order of the tasks' names."""
     memory = Memory(queue, reader.rulebook(queue))
     firsts, ends = cluster.first_offsets("tasks"), cluster.end_offsets("tasks")
-    parts = [_frame(memory, [], np.zeros(0, STORED_TASK))]
+    parts = [_frame(memory, [], StoredTask.zeros(0))]
     for shard in range(cluster.shards()):
         parts += (
             _frame(memory, *some) for some in _heads(reader.store, *_hashes(cluster, queue, shard, firsts[shard], ends))
@@ -90,7 +91,7 @@ def _heads(store: Store, tasks: dict[bytes, Any], buckets: dict[bytes, Any]) -> 
 
 
 def _frame(memory: Memory, names: list[str], heads: Table) -> pl.DataFrame:
-    tasks, outcomes = np.zeros(len(heads), memory.state.tasks.dtype), np.empty(len(heads), OUTCOME)
+    tasks, outcomes = Task.zeros(len(heads)), np.empty(len(heads), Outcome.dtype)
     octets(tasks)[:, : heads.itemsize] = octets(heads)
     report_all(memory.state._replace(tasks=tasks), outcomes, 0)
     reasons = outcomes["reason"].copy()

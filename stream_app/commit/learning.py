@@ -14,8 +14,8 @@ from stream_app.commit.owner import Owner
 from stream_app.commit.servers import Servers
 from stream_app.commit.watch import Rota, look_at_traffic
 from stream_app.engine.detectors.alerts import resolve_blocked
+from stream_app.engine.record import Table
 from stream_app.engine.runs import answer_signals
-from stream_app.engine.state.layout import Table
 from stream_app.events import Alert
 from stream_app.kafka.cluster import Offsets
 from stream_app.kafka.feed import Feed

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_app.commit.servers import Servers
+from stream_app.engine.record import Table
 from stream_app.engine.runs import answer_signals, decide_and_learn
-from stream_app.engine.state.layout import ANONYMOUS, EVIDENCE, OUTCOME, Table
+from stream_app.engine.state.layout import ANONYMOUS, Evidence, Outcome
 from stream_app.store.commit import Head, pack, unpack
 from stream_app.store.keys import NOTES
 from stream_app.store.lessons import Baseline, Lesson, add_counts, pauses
@@ -72,14 +73,14 @@ class Replica:
         workers = _distinct(len(memory.workers), events["worker"], tasks.workers_of(rows), ANONYMOUS)
         self.model.need(workers)
         memory.reserve_entries(len(events))
-        before, outcomes = tasks.heads(rows), np.empty(len(events), OUTCOME)
+        before, outcomes = tasks.heads(rows), np.empty(len(events), Outcome.dtype)
         lessons = list(self._run(workers, events, deliveries, published, outcomes))
         tasks.save(shard, rows, before, time.time())
         return outcomes, lessons
 
     def _run(self, workers: Table, *tables: Table) -> Iterator[tuple[slice, Lesson]]:
         """A lesson ends at each signal, so that the model's owner fades the counts at the same point."""
-        memory, evidence, done = self.memory, np.zeros(len(tables[0]), EVIDENCE), 0
+        memory, evidence, done = self.memory, np.zeros(len(tables[0]), Evidence.dtype), 0
         while done < len(evidence):
             baseline, (events, deliveries, published, outcomes) = Baseline(memory, workers), tables
             run = slice(

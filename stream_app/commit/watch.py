@@ -45,7 +45,7 @@ def look_at_traffic(servers: Servers, queue: str, notes: Notes) -> list[Alert]:
         minutes, hours = policy.stalled_minutes, policy.expert_hours
         if idle := _overdue(servers.store, keys.open, now - 60 * minutes, notes.stall.idle):
             alerts.append(notes.stall.look(queue, now, minutes, *idle))
-        if late := _overdue(servers.store, keys.audits, now - 3600 * hours, notes.experts.overdue):
+        if late := _overdue(servers.store, keys.audits, now - 3600 * hours, notes.experts.idle):
             alerts.append(notes.experts.look(queue, now, hours, *late))
     return list(filter(None, alerts))
 

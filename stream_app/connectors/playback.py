@@ -12,7 +12,7 @@ from stream_app.errors import ServerError
 from stream_app.events import Answer, Close, Decision, Event, Prediction, Truth
 from stream_app.kafka import Cluster, Publisher, read
 
-PATIENCE = 120  # seconds without any decision
+IDLE_TIMEOUT = 120  # seconds without any decision
 
 _decode = msgspec.json.Decoder(Decision).decode
 
@@ -71,10 +71,10 @@ def _await_decisions(
 ) -> list[Decision]:
     """A new revision of each task."""
     decisions: dict[str, Decision] = {}
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + IDLE_TIMEOUT
     while len(decisions) < len(tasks):
         if time.monotonic() > deadline:
-            raise ServerError(f"no decision came for {PATIENCE} seconds: is `minanswers serve` running?")
+            raise ServerError(f"no decision came for {IDLE_TIMEOUT} seconds: is `minanswers serve` running?")
         for record in next(batches):
             decision = _decode(record.value() or b"")
             if decision.queue == queue and decision.revision > revisions.get(decision.task, 0):

@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from stream_app.engine.state.layout import EVENT, KINDS, NAT, OUTCOME, REASONS, Table
+from stream_app.engine.record import Table
+from stream_app.engine.state.layout import KINDS, NAT, REASONS, Event, Outcome
 from stream_app.engine.state.memory import Memory
 from stream_app.engine.state.rulebook import Rulebook
 from stream_app.events import Action, Decision, EventFields
@@ -27,8 +28,8 @@ def struct_of(record: np.dtype[np.void]) -> struct.Struct:
     return struct.Struct("<" + "".join(codes[record[name].str[1:]] for name in record.names or ()))
 
 
-_pack_event = struct_of(EVENT).pack
-_unpack_outcomes: Callable[[Any], Iterator[Any]] = struct_of(OUTCOME).iter_unpack
+_pack_event = struct_of(Event.dtype).pack
+_unpack_outcomes: Callable[[Any], Iterator[Any]] = struct_of(Outcome.dtype).iter_unpack
 _ACTIONS: list[Action] = ["continue" if reason == "more_needed" else "stop" for reason in REASONS]
 
 
@@ -63,7 +64,7 @@ def two_likeliest(rulebook: Rulebook, prediction: EventFields) -> tuple[int, int
 
 
 def encode(memory: Memory, event: EventFields) -> bytes:
-    """A row of `EVENT`. Its task and worker need `memory.make_room()`. On InputError nothing has changed."""
+    """A row of `Event`. Its task and worker need `memory.make_room()`. On InputError nothing has changed."""
     tasks, workers, kind, paid = memory.tasks, memory.workers, event["type"], event["paid"]
     task_type, time, event_id = event["task_type"], event["time"], event["id"]
     if kind == "prediction":

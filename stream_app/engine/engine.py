@@ -8,18 +8,18 @@ import numpy as np
 from stream_app.engine import batch, views
 from stream_app.engine.detectors.alerts import resolve_blocked
 from stream_app.engine.detectors.traffic import DeadLetterWatch, ExpertWatch, StallWatch, Waits
+from stream_app.engine.record import Table
 from stream_app.engine.runs import answer_signals, decide_and_learn
 from stream_app.engine.state import layout
-from stream_app.engine.state.layout import Table
 from stream_app.engine.state.memory import Memory
 from stream_app.engine.state.rulebook import Rulebook
 from stream_app.engine.stopping import routing
-from stream_app.engine.tasks.restating import PUBLISHED
+from stream_app.engine.tasks.restating import Restated
 from stream_app.errors import InputError
 from stream_app.events import DEFAULT_QUEUE, Alert, Decision, Event, WorkerOrder
 from stream_app.policy import Policy, check_succession
 
-_UNPUBLISHED = np.zeros(0, PUBLISHED)
+_UNPUBLISHED = Restated.zeros(0)
 
 
 class Engine:
@@ -75,8 +75,8 @@ class Engine:
         finally:
             memory.make_room()
         ids = list(map(str, range(self._events, self._events + len(events))))
-        deliveries = np.zeros(len(ids), layout.DELIVERY)
-        encoded = np.frombuffer(rows, layout.EVENT)
+        deliveries = layout.Delivery.zeros(len(ids))
+        encoded = np.frombuffer(rows, layout.Event.dtype)
         if dated:  # the clock serves only to tell a time that cannot be right
             deliveries["arrived"][encoded["time"] > 0] = 1000 * time.time()
         outcomes, alerts = advance(memory, encoded, deliveries, ids.__getitem__)
@@ -130,7 +130,7 @@ def advance(
 ) -> tuple[Table, list[tuple[int, Alert]]]:
     """Run encoded events. Returns their outcomes, and each alert with the position of the event that raised it."""
     memory.reserve_entries(len(events))
-    outcomes, evidence = np.empty(len(events), layout.OUTCOME), np.zeros(len(events), layout.EVIDENCE)
+    outcomes, evidence = np.empty(len(events), layout.Outcome.dtype), layout.Evidence.zeros(len(events))
     alerts: list[tuple[int, Alert]] = []
     done = 0
     while done < len(events):

@@ -11,7 +11,7 @@ from stream_app.engine.model.calibration import refit, weigh_guessing
 from stream_app.engine.promise.audits import log_audit, start_audits
 from stream_app.engine.promise.ledger import review_ledger, update_ledger
 from stream_app.engine.promise.review import keep_evidence, update_certificates
-from stream_app.engine.state.layout import ANSWER, MORE_NEEDED, NO_LABEL, Record, State
+from stream_app.engine.state.layout import ANSWER, MORE_NEEDED, NO_LABEL, Evidence, State
 from stream_app.engine.stopping.adaptive import note_top_skill
 from stream_app.engine.stopping.error_price import keep_pace, start_pace
 from stream_app.engine.stopping.launch import compare_policy
@@ -45,7 +45,7 @@ def prepare(state: State) -> None:
 
 
 @kernel
-def learn(state: State, evidence: Record) -> None:
+def learn(state: State, evidence: Evidence) -> None:
     if not evidence.changed:
         return
     before, after = evidence.before, evidence.after
@@ -67,7 +67,7 @@ def learn(state: State, evidence: Record) -> None:
 
 
 @kernel
-def _keep_promise(state: State, evidence: Record) -> None:
+def _keep_promise(state: State, evidence: Evidence) -> None:
     before, after = evidence.before, evidence.after
     if before.truth != NO_LABEL or after.truth != NO_LABEL:
         refit(state, not after.answers)

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from stream_app.engine.compiled import entry_point, kernel
 from stream_app.engine.learner import learn, prepare
+from stream_app.engine.record import Array, Int16, Int32, Record, Table
 from stream_app.engine.runs import answer_signals
 from stream_app.engine.state import layout
 from stream_app.engine.state.layout import (
@@ -18,9 +19,10 @@ from stream_app.engine.state.layout import (
     NO_LABEL,
     PREDICTION,
     TRUTH,
-    Record,
+    Delivery,
+    Event,
+    Evidence,
     State,
-    Table,
 )
 from stream_app.engine.state.memory import Memory
 from stream_app.engine.state.rulebook import Rulebook
@@ -30,12 +32,36 @@ from stream_app.policy import Policy
 
 SLICE = 1 << 20  # answers for which room is made at a time
 
-_OFFER = np.dtype([("task", "<i4"), ("worker", "<i4"), ("label", "<i2")])
-_PLAN = np.dtype([("left", "<i4"), ("truth", "<i2"), ("gold", "?"), ("awaited", "?"), ("next", "<i4"), ("end", "<i4")])
-"""The last two mark the task's predictions that are still to be played."""
-PREDICTED = np.dtype([(name, "<i4") for name in ("task", "worker", "label", "second", "lead", "second_lead")])
-"""`worker` is the model, and the rest is what `batch.two_likeliest` gives."""
-NO_PREDICTIONS = np.zeros(0, PREDICTED)
+
+class _Offer(Record):
+    task: Int32
+    worker: Int32
+    label: Int16
+
+
+class _Plan(Record):
+    """The last two mark the task's predictions that are still to be played."""
+
+    left: Int32
+    truth: Int16
+    gold: bool
+    awaited: bool
+    next: Int32
+    end: Int32
+
+
+class Predicted(Record):
+    """`worker` is the model, and the rest is what `batch.two_likeliest` gives."""
+
+    task: Int32
+    worker: Int32
+    label: Int32
+    second: Int32
+    lead: Int32
+    second_lead: Int32
+
+
+NO_PREDICTIONS = Predicted.zeros(0)
 
 
 class Replay(NamedTuple):
@@ -68,7 +94,7 @@ def replay(
     `truth` is like `gold`, but is revealed only to a task that asks for an expert. `predictions`, in the order of their
     tasks, are played just before each task's first answer.
     """
-    offers, plans = np.empty(np.size(tasks), _OFFER), np.zeros(np.size(gold), _PLAN)
+    offers, plans = _Offer.zeros(np.size(tasks)), _Plan.zeros(np.size(gold))
     offers["task"], offers["worker"], offers["label"] = tasks, workers, labels
     plans["gold"] = np.not_equal(gold, NO_LABEL)
     plans["truth"] = np.where(plans["gold"], gold, truth)
@@ -79,12 +105,12 @@ def replay(
     plans["next"], plans["end"] = (predictions["task"].searchsorted(np.arange(len(plans)) + past) for past in (0, 1))
     memory = Memory(DEFAULT_QUEUE, Rulebook(policy, version=1))
     memory.add_workers(worker_names)
-    memory.state = memory.state._replace(tasks=np.zeros(len(plans), layout.TASK))
+    memory.state = memory.state._replace(tasks=layout.Task.zeros(len(plans)))
     memory.state.tasks["hash"] = np.arange(len(plans)) if hashes is None else hashes
     memory.state.tasks["label"], memory.state.tasks["type"] = NO_LABEL, types
     memory.add_task_types(map(str, range(np.max(types))))
 
-    event, delivery, evidence = (np.zeros(1, record) for record in (layout.EVENT, layout.DELIVERY, layout.EVIDENCE))
+    event, delivery, evidence = Event.zeros(1), Delivery.zeros(1), Evidence.zeros(1)
     alerts: list[tuple[int, Alert]] = []
     for done in range(0, len(offers), SLICE):
         end = min(done + SLICE, len(offers))
@@ -100,12 +126,12 @@ def replay(
 @entry_point
 def _play(
     state: State,
-    offers: Table,
-    plans: Table,
+    offers: Array[_Offer],
+    plans: Array[_Plan],
     predictions: Table,
-    events: Table,
-    deliveries: Table,
-    evidence: Table,
+    events: Array[Event],
+    deliveries: Array[Delivery],
+    evidence: Array[Evidence],
     start: int,
     end: int,
 ) -> int:
@@ -116,7 +142,7 @@ def _play(
         task, plan = state.tasks[offer.task], plans[offer.task]
         event.task = offer.task
         for row in range(plan.next, plan.end):
-            said = predictions[row]
+            said: Predicted = predictions[row]
             event.second, event.lead, event.second_lead = said.second, said.lead, said.second_lead
             event.kind, event.worker, event.label = PREDICTION, said.worker + 1, said.label
             _send(state, event, deliveries[0], evidence[0])
@@ -142,6 +168,6 @@ def _play(
 
 
 @kernel
-def _send(state: State, event: Record, delivery: Record, evidence: Record) -> None:
+def _send(state: State, event: Event, delivery: Delivery, evidence: Evidence) -> None:
     step(state, event, entry_kind(event, state.worker_rules[event.worker].blocked), delivery, evidence)
     learn(state, evidence)

@@ -4,7 +4,8 @@ from stream_app.engine.compiled import entry_point
 from stream_app.engine.detectors.alerts import word_alerts
 from stream_app.engine.learner import learn, prepare
 from stream_app.engine.model.fading import fade_as_asked
-from stream_app.engine.state.layout import State, Table
+from stream_app.engine.record import Table
+from stream_app.engine.state.layout import Event, State
 from stream_app.engine.state.memory import Memory
 from stream_app.engine.tasks.lifecycle import entry_kind, report, step
 from stream_app.engine.tasks.restating import step_as_published
@@ -18,7 +19,7 @@ def decide_and_learn(
     """Each table has a row for each event, except that `published` may be empty. It fills the last two."""
     prepare(state)
     for position in range(start, len(events)):
-        event = events[position]
+        event: Event = events[position]
         if len(published) and published[position].revision:
             step_as_published(state, event, deliveries[position], published[position], evidence[position])
         else:

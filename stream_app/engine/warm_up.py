@@ -5,7 +5,7 @@ import numpy as np
 from stream_app.engine.engine import Engine
 from stream_app.engine.model import fading
 from stream_app.engine.runs import learn_from
-from stream_app.engine.state.layout import EVIDENCE
+from stream_app.engine.state.layout import Evidence
 from stream_app.engine.state.sharding import shards_of
 from stream_app.engine.tasks.history import entry_rows
 from stream_app.events import Answer
@@ -22,7 +22,7 @@ def compile_engine() -> None:
     engine.policy = engine.policy.revised(expert_price=20, target=1)  # a whole job has a status of its own
     engine.status()
     state, rows = engine.memory.state, np.arange(1)
-    learn_from(state, np.zeros(1, EVIDENCE), 0)
+    learn_from(state, Evidence.zeros(1), 0)
     fading.fade_as_asked(state)
     fading.catch_up(state, rows)
     fading.mend_counts(state, rows)

@@ -27,7 +27,7 @@ from stream_app.errors import ServerError
 from stream_app.kafka.client_config import client_config
 from stream_app.settings import OwnTopic, Settings, Topic
 
-PATIENCE = 10  # seconds for one request
+REQUEST_TIMEOUT = 10  # seconds for one request
 Offsets = dict[int, int]  # by partition
 OWN_SEGMENT_BYTES = 64 << 20  # Kafka frees the disk by whole segments
 USUAL_RECORD_LIMIT = 1_000_000  # bytes in a batch: what the client builds at most, and brokers take by default
@@ -71,11 +71,13 @@ class Cluster:
         existing, shards = self._existing(), self.planned_shards()
         absent = [topic for topic in get_args(Topic) if self.settings.topic(topic) not in existing]
         missing = [self.new_topic(topic, shards) for topic in absent]
-        for name, created in (self.admin.create_topics(missing, request_timeout=PATIENCE) if missing else {}).items():
+        for name, created in (
+            self.admin.create_topics(missing, request_timeout=REQUEST_TIMEOUT) if missing else {}
+        ).items():
             error = created.exception()
             if error and error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
                 raise ServerError(f"cannot create the topic {name}: {error.args[0].str()}")
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + REQUEST_TIMEOUT
         for topic in get_args(Topic):
             while not self._has_leaders(topic, deadline):
                 time.sleep(0.05)
@@ -84,7 +86,7 @@ class Cluster:
 
     def _existing(self) -> Any:
         with self.reporting():
-            return self.admin.list_topics(timeout=PATIENCE / 2).topics
+            return self.admin.list_topics(timeout=REQUEST_TIMEOUT / 2).topics
 
     def planned_shards(self) -> int:
         existing = self._existing()
@@ -101,18 +103,18 @@ class Cluster:
         for name, config in self.topic_configs(replicated).items():
             if config.get("min.insync.replicas") == "1":
                 change = ConfigResource(ConfigResource.Type.TOPIC, name, incremental_configs=two)
-                for done in self.admin.incremental_alter_configs([change], request_timeout=PATIENCE).values():
+                for done in self.admin.incremental_alter_configs([change], request_timeout=REQUEST_TIMEOUT).values():
                     done.exception()  # if it is not allowed, the checks say so
 
     def topic_configs(self, names: list[str]) -> dict[str, dict[str, str]]:
         """Of those that the broker describes to this client."""
         with self.reporting():
-            if not names or self.is_embedded(self.admin.list_topics(timeout=PATIENCE / 2)):
+            if not names or self.is_embedded(self.admin.list_topics(timeout=REQUEST_TIMEOUT / 2)):
                 return {}
         asked = [ConfigResource(ConfigResource.Type.TOPIC, name) for name in names]
         return {
             topic.name: {key: entry.value for key, entry in found.result().items() if entry.value is not None}
-            for topic, found in self.admin.describe_configs(asked, request_timeout=PATIENCE).items()
+            for topic, found in self.admin.describe_configs(asked, request_timeout=REQUEST_TIMEOUT).items()
             if not found.exception()
         }
 
@@ -154,7 +156,7 @@ class Cluster:
         """Delete the records before these offsets."""
         if offsets and not self.is_embedded(self._metadata(topic)):
             places = [TopicPartition(self.settings.topic(topic), *offset) for offset in offsets.items()]
-            for deleted in self.admin.delete_records(places, request_timeout=PATIENCE).values():
+            for deleted in self.admin.delete_records(places, request_timeout=REQUEST_TIMEOUT).values():
                 if error := deleted.exception():
                     raise ServerError(f"cannot delete old records of {places[0].topic}: {error.args[0].str()}")
 
@@ -165,7 +167,7 @@ class Cluster:
     def _metadata(self, topic: Topic) -> Any:
         name = self.settings.topic(topic)
         with self.reporting():
-            metadata = self.admin.list_topics(name, timeout=PATIENCE / 2)
+            metadata = self.admin.list_topics(name, timeout=REQUEST_TIMEOUT / 2)
             error = metadata.topics[name].error
             if error and error.code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
                 raise ServerError(f"Kafka has no topic {name}: `minanswers serve` or `policy set` creates it")
@@ -184,7 +186,9 @@ class Cluster:
         if self.is_embedded(metadata):
             return "embedded"  # it cannot describe topics, or delete them
         with self.reporting():
-            described = self.admin.describe_topics(TopicCollection([name]), request_timeout=PATIENCE)[name].result()
+            described = self.admin.describe_topics(TopicCollection([name]), request_timeout=REQUEST_TIMEOUT)[
+                name
+            ].result()
         return f"{described.topic_id.get_least_significant_bits() & 0xFFFFFFFF:08x}"
 
     def first_offsets(self, topic: Topic) -> Offsets:
@@ -202,7 +206,7 @@ class Cluster:
         asked = {TopicPartition(self.settings.topic(topic), partition): spec for partition in self.partitions(topic)}
         with self.reporting():
             found = self.admin.list_offsets(
-                asked, isolation_level=IsolationLevel.READ_COMMITTED, request_timeout=PATIENCE
+                asked, isolation_level=IsolationLevel.READ_COMMITTED, request_timeout=REQUEST_TIMEOUT
             )
             return {where.partition: future.result().offset for where, future in found.items()}
 
@@ -212,7 +216,9 @@ class Cluster:
         # The admin client's request for them can wait for ever if the broker restarts meanwhile.
         reader = self.consumer("events", {})
         with self.reporting(), closing(reader):
-            return {where.partition: where.offset for where in reader.committed(asked, PATIENCE) if where.offset >= 0}
+            return {
+                where.partition: where.offset for where in reader.committed(asked, REQUEST_TIMEOUT) if where.offset >= 0
+            }
 
     def consumer(self, topic: Topic, starts: Mapping[int, int], **config: Any) -> Consumer:
         """A reader that joins no group and commits nothing."""

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Message, TopicPartition
 
 from stream_app.errors import ServerError, UnsafeError
-from stream_app.kafka.cluster import PATIENCE, Cluster
+from stream_app.kafka.cluster import REQUEST_TIMEOUT, Cluster
 
 QUIET_SECONDS = 3  # in the group without a record or an error, after which a trouble counts as over
 LONGEST_PAUSE = 30  # seconds between attempts
@@ -52,7 +52,7 @@ class Follower:
     def skip_the_past(self, ends: Sequence[TopicPartition]) -> None:
         """For a group that has never run."""
         with self.cluster.reporting(), closing(self._consumer()) as consumer:
-            known = consumer.committed([TopicPartition(end.topic, end.partition) for end in ends], PATIENCE)
+            known = consumer.committed([TopicPartition(end.topic, end.partition) for end in ends], REQUEST_TIMEOUT)
             if all(at.offset < 0 for at in known):
                 consumer.commit(offsets=list(ends), asynchronous=False)
 
@@ -91,7 +91,7 @@ class Follower:
         return records
 
     def _resume(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
-        starts = consumer.committed(partitions, PATIENCE) if partitions else []
+        starts = consumer.committed(partitions, REQUEST_TIMEOUT) if partitions else []
         for start in starts:
             if start.offset < 0:
                 start.offset = OFFSET_BEGINNING

@@ -7,7 +7,7 @@ from typing import Any
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from stream_app.events import Event, event_json
-from stream_app.kafka.cluster import PATIENCE, Cluster, Offsets
+from stream_app.kafka.cluster import REQUEST_TIMEOUT, Cluster, Offsets
 from stream_app.settings import Topic
 
 
@@ -35,7 +35,7 @@ class Publisher:
                 **self._cluster.config,
                 "enable.idempotence": True,
                 "partitioner": "murmur2_random",  # as Java's clients do
-                "delivery.timeout.ms": 2000 * PATIENCE,
+                "delivery.timeout.ms": 2000 * REQUEST_TIMEOUT,
                 "delivery.report.only.error": not self._receipts,
                 "on_delivery": note,
                 **self._config,

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from confluent_kafka import KafkaError, Message
 
 from stream_app.errors import ServerError
-from stream_app.kafka.cluster import PATIENCE, Cluster
+from stream_app.kafka.cluster import REQUEST_TIMEOUT, Cluster
 from stream_app.settings import Topic
 
 
@@ -24,7 +24,7 @@ def read(
             first = consumer.consume(1, 0.2)  # a larger batch would wait until it is full
             if first:
                 heard = time.monotonic()
-            elif ends is not None and time.monotonic() - heard > 3 * PATIENCE:
+            elif ends is not None and time.monotonic() - heard > 3 * REQUEST_TIMEOUT:
                 raise ServerError(f"Kafka at {cluster.settings.kafka} stopped sending {cluster.settings.topic(topic)}")
             yield _within(first + consumer.consume(batch - 1, 0), ends, unfinished)
     finally:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from stream_app.engine.state.layout import ONE, Table
+from stream_app.engine.record import Table
+from stream_app.engine.state.layout import ONE
 from stream_app.engine.state.memory import Memory
 from stream_app.majority import Floats
 from stream_app.planner.evidence import Evidence, Tally

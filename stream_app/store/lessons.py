@@ -8,8 +8,9 @@ import msgspec
 import numpy as np
 
 from stream_app.engine.model.fading import mend_counts
+from stream_app.engine.record import Table
 from stream_app.engine.runs import learn_from
-from stream_app.engine.state.layout import EVIDENCE, MODEL, Table
+from stream_app.engine.state.layout import MODEL, Evidence
 from stream_app.engine.state.memory import Memory
 from stream_app.store.model import Model
 from stream_app.store.schema import RECORDS, SCHEMA, converted, octets, schema_of
@@ -62,7 +63,7 @@ def _paths(record: np.dtype[Any], wanted: str) -> list[tuple[str, ...]]:
     ]
 
 
-_ROW_FIELDS = {name: _paths(EVIDENCE, name) for name in ("worker", "type")}
+_ROW_FIELDS = {name: _paths(Evidence.dtype, name) for name in ("worker", "type")}
 
 
 def _renumber(evidence: Table, name: str, numbers: Table) -> None:
@@ -136,7 +137,7 @@ def add_counts(model: Model, lesson: Lesson) -> tuple[Table, Table]:
 
     evidence = _by_row(lesson.evidence, schema_of(store, lesson.schema)["evidence"])
     if lesson.schema != SCHEMA:
-        evidence = converted(evidence, EVIDENCE)
+        evidence = converted(evidence, Evidence.dtype)
     _renumber(evidence, "worker", workers)
     _renumber(evidence, "type", types)
     return workers, evidence

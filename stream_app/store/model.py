@@ -11,7 +11,8 @@ import numpy as np
 from stream_app.engine.detectors.traffic import DeadLetterWatch, ExpertWatch, StallWatch
 from stream_app.engine.model.fading import catch_up
 from stream_app.engine.model.skill import worker_posteriors
-from stream_app.engine.state.layout import ANONYMOUS, MODEL, State, Table
+from stream_app.engine.record import Table
+from stream_app.engine.state.layout import ANONYMOUS, MODEL, State
 from stream_app.engine.state.memory import BY_WORKER, Memory
 from stream_app.engine.state.rulebook import Rulebook
 from stream_app.engine.state.sharding import shards_of

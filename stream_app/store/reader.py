@@ -81,7 +81,11 @@ class Reader:
     def wants(self, queue: str, task: str, worker: str) -> bool:
         worker = self.policies.erasures.alias(worker)
         memory = self.load(queue, [task], [worker])
-        key, routing, names = self.store.queue_keys(queue).routing, memory.state.routing, layout.ROUTING.names or ()
+        key, routing, names = (
+            self.store.queue_keys(queue).routing,
+            memory.state.routing,
+            layout.Routing.dtype.names or (),
+        )
         with self._routing, self.store.reporting():
             for name, stored in zip(names, self.store.client.hmget(key, names), strict=True):
                 routing[name] = float(stored or 0)

@@ -7,8 +7,8 @@ from typing import Any, get_args
 
 import numpy as np
 
+from stream_app.engine.record import Table
 from stream_app.engine.state import layout
-from stream_app.engine.state.layout import Table
 from stream_app.store.keys import SCHEMAS, Kind
 from stream_app.store.shard import ShardView, unrestored
 from stream_app.store.store import Store
@@ -21,10 +21,10 @@ def _parts(rows: str) -> list[tuple[str, np.dtype[Any]]]:
 
 
 RECORDS: Schema = {
-    "task": layout.STORED_TASK,
-    "entry": layout.STORED_ENTRY,
+    "task": layout.StoredTask.dtype,
+    "entry": layout.StoredEntry.dtype,
     "verdict": layout.VERDICT,
-    "evidence": layout.EVIDENCE,
+    "evidence": layout.Evidence.dtype,
     # A row of each of the model's tables, side by side.
     **{rows: np.dtype(_parts(rows)) for rows in ("one", "label", "type", "worker")},
     "worker and label": np.dtype([("label", "<i2"), *_parts("worker and label")]),

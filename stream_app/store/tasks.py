@@ -8,7 +8,8 @@ import msgspec
 import numpy as np
 
 from stream_app.engine.detectors.traffic import awaits_answers, awaits_expert, is_only_predicted
-from stream_app.engine.state.layout import STORED_ENTRY, STORED_TASK, Table
+from stream_app.engine.record import Table
+from stream_app.engine.state.layout import StoredEntry, StoredTask
 from stream_app.engine.state.memory import Memory
 from stream_app.engine.state.sharding import shards_of
 from stream_app.engine.tasks.history import entry_rows
@@ -21,7 +22,7 @@ from stream_app.store.store import Store
 LISTING_STEPS = 100  # an open task's time in the index is right to this part of the policy's `stalled_minutes`
 NOT_BEGUN = 10**10  # seconds that are added to it while the task has only predictions: it comes last, and is never idle
 
-_HEAD, _ENTRY, _ID = STORED_TASK.itemsize, STORED_ENTRY.itemsize, 8
+_HEAD, _ENTRY, _ID = StoredTask.dtype.itemsize, StoredEntry.dtype.itemsize, 8
 _decode = msgspec.msgpack.Decoder(tuple[float, int, bytes, bytes, bytes, tuple[str | None, ...], str | None]).decode
 _encode = msgspec.msgpack.Encoder().encode
 
@@ -99,7 +100,7 @@ def changed_at(value: bytes) -> float:
 
 def revived(kept: Table) -> Table:
     """The heads of tasks of which only these verdicts are left."""
-    heads = converted(kept, STORED_TASK)
+    heads = converted(kept, StoredTask.dtype)
     heads["expired"] = True
     return heads
 
@@ -165,7 +166,7 @@ class Tasks:
 
     def heads(self, rows: Table) -> Table:
         """A copy."""
-        return octets(self.memory.state.tasks)[rows, :_HEAD].view(STORED_TASK).ravel()
+        return octets(self.memory.state.tasks)[rows, :_HEAD].view(StoredTask.dtype).ravel()
 
     def workers_of(self, rows: Table) -> Table:
         state = self.memory.state

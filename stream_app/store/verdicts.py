@@ -10,7 +10,8 @@ from collections.abc import Collection, Iterable, Sequence
 import msgspec
 import numpy as np
 
-from stream_app.engine.state.layout import VERDICT, Table
+from stream_app.engine.record import Table
+from stream_app.engine.state.layout import VERDICT
 from stream_app.store.keys import shard_keys
 from stream_app.store.schema import SCHEMA, read_records
 from stream_app.store.shard import Shard, ShardView

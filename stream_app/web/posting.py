@@ -16,7 +16,7 @@ from stream_app.errors import InputError, ServerError, at_place, checked
 from stream_app.events import Decision, Event, parse_event
 from stream_app.formats.event_rows import read_event_rows, read_expert_sheet
 from stream_app.kafka import Cluster, Publisher
-from stream_app.kafka.cluster import PATIENCE, Offsets
+from stream_app.kafka.cluster import REQUEST_TIMEOUT, Offsets
 from stream_app.store.admission import admit, admit_sheet
 from stream_app.store.reader import Reader
 from stream_app.web.api import Query, QueueQuery
@@ -83,7 +83,7 @@ class Poster:
         loop = asyncio.get_running_loop()
         sending = loop.run_in_executor(self.threads, lambda: self._send(list(read())))
         try:
-            events, ends = await asyncio.wait_for(sending, 3 * PATIENCE)
+            events, ends = await asyncio.wait_for(sending, 3 * REQUEST_TIMEOUT)
         except TimeoutError:
             raise ServerError("Kafka has not confirmed the events: send them again") from None
 

@@ -5,7 +5,7 @@ import numpy as np
 from stream_app import Answer, Engine, Policy, Reopen, Skip, Truth
 from stream_app.engine import batch, runs
 from stream_app.engine.state import layout
-from stream_app.engine.tasks.restating import PUBLISHED
+from stream_app.engine.tasks.restating import Restated
 from stream_app.events import EVENT_TYPES
 from stream_app.simulation import Crowd, Shift, simulate
 
@@ -19,12 +19,12 @@ def test_evidence_alone_gives_the_same_alerts():
         for task, offers in enumerate(zip(run.workers.tolist(), run.labels.tolist(), strict=True))
         for worker, label in zip(*offers, strict=True)
     )
-    events = np.frombuffer(rows, layout.EVENT)
+    events = np.frombuffer(rows, layout.Event.dtype)
     decider.make_room()
     decider.reserve_entries(len(events))
     learner.add_workers(decider.workers)
     deliveries, outcomes, evidence = (
-        np.zeros(len(events), r) for r in (layout.DELIVERY, layout.OUTCOME, layout.EVIDENCE)
+        np.zeros(len(events), r) for r in (layout.Delivery.dtype, layout.Outcome.dtype, layout.Evidence.dtype)
     )
 
     def alerts(memory, go_on, *tables):
@@ -34,7 +34,7 @@ def test_evidence_alone_gives_the_same_alerts():
             raised += runs.answer_signals(memory, str(done))
         return raised
 
-    together = alerts(decider, runs.decide_and_learn, events, deliveries, np.zeros(0, PUBLISHED), outcomes, evidence)
+    together = alerts(decider, runs.decide_and_learn, events, deliveries, Restated.zeros(0), outcomes, evidence)
     assert "pool_shift" in {alert.kind for alert in together}
     assert alerts(learner, runs.learn_from, evidence) == together
 
@@ -50,7 +50,7 @@ def expired_engine():
     engine = Engine(Policy(labels=["cat", "dog"], rule="fixed", answers=2))
     *_, stop = engine.observe_all([Answer(task="t", worker=worker, label="cat") for worker in "ab"])
     tasks = engine.memory.state.tasks
-    for name in set(layout.TASK.names) - {*layout.VERDICT.names, "hash"}:
+    for name in set(layout.Task.dtype.names) - {*layout.VERDICT.names, "hash"}:
         tasks[name] = name == "expired"
     return engine, stop
 

@@ -9,7 +9,7 @@ from scipy.special import logit
 from scipy.stats import norm
 
 from stream_app import Answer, Engine, InputError, Policy, Prediction, Truth
-from stream_app.engine.replay import PREDICTED, replay
+from stream_app.engine.replay import Predicted, replay
 from stream_app.engine.state.layout import NAT
 from stream_app.errors import checked
 from stream_app.simulation.crowd import Crowd, simulate
@@ -59,7 +59,7 @@ def mean_of_jobs(models, tasks=20_000):
     for seed in range(30):
         run = simulate(Crowd(skill=0.8), tasks, 20, seed=seed)
         chances = np.array(models(run)).T.reshape(tasks, -1).clip(0.003, 0.997) if models(run) else np.zeros((tasks, 0))
-        said = np.zeros(chances.shape, PREDICTED)
+        said = Predicted.zeros(chances.shape)
         said["task"], said["worker"] = np.arange(tasks)[:, None], len(run.worker_names) + np.arange(chances.shape[1])
         said["label"], said["second"], said["lead"] = chances > 0.5, chances <= 0.5, NAT * abs(logit(chances))
         answers = np.arange(tasks).repeat(20), run.workers.ravel(), run.labels.ravel(), np.full(tasks, -1)

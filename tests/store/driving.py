@@ -6,7 +6,7 @@ import numpy as np
 
 from stream_app.engine import batch
 from stream_app.engine.engine import advance
-from stream_app.engine.state.layout import DELIVERY, EVENT
+from stream_app.engine.state.layout import Delivery, Event
 from stream_app.engine.state.rulebook import Rulebook
 from stream_app.store.commit import Commit, Head
 from stream_app.store.keys import SCHEMAS
@@ -41,9 +41,9 @@ def prepare(store, policy, events):
     shards, names = (own(store), own(store, "models")), [event.task for event in events]
     model, tasks = load(store, policy, names, [getattr(e, "worker", getattr(e, "model", None)) for e in events])
     memory, ids = model.memory, [""] * len(events)
-    rows = np.frombuffer(bytearray().join(batch.encode(memory, vars(event)) for event in events), EVENT)
+    rows = np.frombuffer(bytearray().join(batch.encode(memory, vars(event)) for event in events), Event.dtype)
     before = tasks.heads(every := np.arange(len(memory.tasks)))
-    outcomes, _ = advance(memory, rows, np.zeros(len(events), DELIVERY), ids.__getitem__)
+    outcomes, _ = advance(memory, rows, Delivery.zeros(len(events)), ids.__getitem__)
     shards[0].put(SCHEMAS, [SCHEMA], [DESCRIPTION])
     tasks.save(shards[0], every, before, time.time())
     model.save_pool(shards[1])

@@ -7,7 +7,8 @@ import polars as pl
 
 from stream_app.commit.servers import Servers
 from stream_app.commit.upgrade.shards import Shards
-from stream_app.engine.state.layout import NO_LABEL, REASONS, VERDICT, Table
+from stream_app.engine.record import Table
+from stream_app.engine.state.layout import NO_LABEL, REASONS, VERDICT
 from stream_app.engine.state.rulebook import Rulebook
 from stream_app.kafka import Cluster, read
 from stream_app.store.keys import shard_keys

@@ -15,7 +15,8 @@ import numpy as np
 from stream_app.commit.servers import Servers
 from stream_app.commit.upgrade.shards import Shards
 from stream_app.engine.detectors.traffic import DeadLetterWatch, StallWatch
-from stream_app.engine.state.layout import COIN, CROWD, MODEL, STORED_ENTRY, STORED_TASK, Table
+from stream_app.engine.record import Table
+from stream_app.engine.state.layout import COIN, CROWD, MODEL, StoredEntry, StoredTask
 from stream_app.engine.state.sharding import shards_of
 from stream_app.errors import UnsafeError
 from stream_app.events import Alert
@@ -146,7 +147,7 @@ def _copy_tasks(servers: Servers, shards: Shards, queue: str, names: list[str]) 
         [float(at or now) for at in opened],
         _with_lessons(np.frombuffer(b"".join(heads), OLD["task"])),
         types,
-        converted(np.frombuffer(b"".join(entries), OLD["entry"]), STORED_ENTRY),
+        converted(np.frombuffer(b"".join(entries), OLD["entry"]), StoredEntry.dtype),
         padded_ids(ids, workers),
         list(chain.from_iterable(workers)),
     ).pack()
@@ -161,7 +162,7 @@ def _enlist(shard: Shard, key: str, names: list[str], scores: list[Any]) -> None
 
 
 def _with_lessons(old: Table) -> Table:
-    heads, gold = converted(old, STORED_TASK), old["truth"] >= 0
+    heads, gold = converted(old, StoredTask.dtype), old["truth"] >= 0
     agreed = (old["reason"] != 0) & (old["answers"] > 1) & ~gold
     for place, label in enumerate(("likeliest", "runner_up")):
         lesson = heads["lessons"][:, place]

@@ -8,7 +8,8 @@ import msgspec
 import numpy as np
 
 from stream_app.commit.servers import Servers
-from stream_app.engine.state.layout import NO_LABEL, REASONS, Table
+from stream_app.engine.record import Table
+from stream_app.engine.state.layout import NO_LABEL, REASONS
 from stream_app.kafka import read
 from stream_app.kafka.cluster import Offsets
 from stream_app.settings import Topic

@@ -13,8 +13,8 @@ from stream_app.commit.recovery import Progress, check_held
 from stream_app.commit.servers import Servers
 from stream_app.commit.upgrade import format1
 from stream_app.commit.upgrade.published import DEAD, OUTPUT_TOPICS, Published, event_offset
-from stream_app.engine.state.layout import Table
-from stream_app.engine.tasks.restating import PUBLISHED
+from stream_app.engine.record import Table
+from stream_app.engine.tasks.restating import Restated
 from stream_app.errors import UnsafeError
 from stream_app.events import EventFields
 from stream_app.kafka import Publisher
@@ -103,7 +103,7 @@ class _Replayer(Decider):
 
     def _published(self, records: Records, events: list[EventFields]) -> Table:
         outputs, policies = self._outputs.find(records.partitions, records.offsets), self.servers.rulebooks.log
-        published = converted(outputs, PUBLISHED)
+        published = converted(outputs, Restated.dtype)
         published["blocked"] = [
             version > 0 and event.get("worker") in policies.version(event["queue"], version).policy.blocked
             for event, version in zip(events, outputs["policy_version"].tolist(), strict=True)

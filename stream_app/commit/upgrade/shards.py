@@ -6,7 +6,7 @@ from itertools import compress
 from stream_app.commit.protocol import Protocol
 from stream_app.commit.recovery import Progress, close_all, recover
 from stream_app.commit.servers import Servers
-from stream_app.engine.state.layout import Table
+from stream_app.engine.record import Table
 from stream_app.engine.state.sharding import shards_of
 from stream_app.store.shard import Shard
 

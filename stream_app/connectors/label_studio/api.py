@@ -14,7 +14,7 @@ import msgspec
 from stream_app.errors import InputError, ServerError
 
 TOKEN_VARIABLE = "LABEL_STUDIO_API_KEY"  # the name that Label Studio's own tools read
-PATIENCE = 30  # seconds for one request
+REQUEST_TIMEOUT = 30  # seconds for one request
 PAGE = 200  # tasks; about a second of the server's time
 SWEEP_SECONDS = 600  # between readings of every task, which find deleted tasks and changes without a new time
 MARGIN = timedelta(seconds=5)  # a change becomes visible a little after its time
@@ -92,7 +92,7 @@ class Api:
         self._authorization = "" if self._is_personal else f"Token {self._token}"
         self._client = httpx.Client(
             base_url=f"{self.url}/api/",
-            timeout=PATIENCE,
+            timeout=REQUEST_TIMEOUT,
             follow_redirects=False,
             trust_env=self.url.startswith("https:"),  # over plain HTTP, a proxy would read the token
         )

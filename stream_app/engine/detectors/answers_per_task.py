@@ -6,8 +6,9 @@ not that of the latest stops, but is made from the chance of stopping at each an
 
 from stream_app.engine.compiled import kernel
 from stream_app.engine.detectors.incidents import is_open, set_open
-from stream_app.engine.detectors.records import ANSWERS_PER_TASK, COST_BINS
-from stream_app.engine.state.layout import Record, State, Table
+from stream_app.engine.detectors.records import ANSWERS_PER_TASK, COST_BINS, Cost
+from stream_app.engine.record import Table
+from stream_app.engine.state.layout import State
 
 WINDOW = 400  # tasks, or a multiple until every round of a batch is in
 LONGEST_WINDOW = 100_000  # tasks: the later rounds may never come
@@ -34,7 +35,7 @@ def note_cost(state: State, answers: int, stopped: bool, edit: bool) -> None:
 
 
 @kernel
-def _awaits_round(cost: Record) -> bool:
+def _awaits_round(cost: Cost) -> bool:
     """Whether the window lacks many of the answers that such tasks are known to get."""
     left, expected, missing = float(WINDOW), 0.0, 0.0
     for answers in range(1, COST_BINS):
@@ -46,7 +47,7 @@ def _awaits_round(cost: Record) -> bool:
 
 
 @kernel
-def _close_window(state: State, cost: Record) -> None:
+def _close_window(state: State, cost: Cost) -> None:
     cost.sample = cost.tasks
     _tabulate(cost.usual, cost.history, cost.window)
     cost.windows += 1
@@ -89,7 +90,7 @@ def _tabulate(shares: Table, counts: Table, other: Table) -> None:
 
 
 @kernel
-def _remember(cost: Record, weight: float) -> None:
+def _remember(cost: Cost, weight: float) -> None:
     """The history of an n-th answer fades only as far as the window has seen such answers."""
     left = float(WINDOW)
     for answers in range(1, COST_BINS):
@@ -119,7 +120,7 @@ def _copy(shares: Table, other: Table) -> None:
 
 
 @kernel
-def _empty_window(cost: Record) -> None:
+def _empty_window(cost: Cost) -> None:
     cost.tasks = 0.0
     _clear(cost.window)
 

@@ -9,8 +9,9 @@ from typing import NamedTuple
 from stream_app.engine.compiled import kernel
 from stream_app.engine.detectors.checks import Check, likely
 from stream_app.engine.detectors.means import add, follow, kept
+from stream_app.engine.detectors.records import Baseline, Stratum
 from stream_app.engine.detectors.standing import edge
-from stream_app.engine.state.layout import UNTYPED, Record, State
+from stream_app.engine.state.layout import UNTYPED, Evidence, State
 
 FIRST_GUESS = 0.8
 GUESS_STRENGTH = 100  # the information that a guess of the accuracy is worth: about ten checks
@@ -36,7 +37,7 @@ class Expectation(NamedTuple):
 
 
 @kernel
-def expect(state: State, evidence: Record, check: Check) -> Expectation:
+def expect(state: State, evidence: Evidence, check: Check) -> Expectation:
     watch = state.gauges[0].watch
     baseline = watch.baseline
     context = baseline.by_context[check.context]
@@ -55,7 +56,7 @@ def expect(state: State, evidence: Record, check: Check) -> Expectation:
 
 
 @kernel
-def learn_baseline(state: State, evidence: Record, check: Check, expected: Expectation) -> None:
+def learn_baseline(state: State, evidence: Evidence, check: Check, expected: Expectation) -> None:
     """One step of Fisher scoring for each estimate."""
     baseline = state.gauges[0].watch.baseline
     information = check.slope**2 / expected.variance
@@ -81,7 +82,7 @@ def learn_baseline(state: State, evidence: Record, check: Check, expected: Expec
 
 
 @kernel
-def common_move(baseline: Record) -> float:
+def common_move(baseline: Baseline) -> float:
     """The accuracy that the latest checks show above the baseline."""
     return float(baseline.common.total / (baseline.common.weight + GUESS_STRENGTH))
 
@@ -108,7 +109,7 @@ def restart_baseline(state: State) -> None:
 
 
 @kernel
-def _first_edge(state: State, evidence: Record) -> float:
+def _first_edge(state: State, evidence: Evidence) -> float:
     """What the first worker adds to the chance. Tasks that get a second answer are often those of weak workers."""
     watch = state.gauges[0].watch
     if evidence.witness_count != 1:
@@ -117,7 +118,7 @@ def _first_edge(state: State, evidence: Record) -> float:
 
 
 @kernel
-def _excess(stratum: Record, level: float) -> float:
+def _excess(stratum: Stratum, level: float) -> float:
     shrinkage = stratum.checks / (stratum.checks + CONTEXT_STRENGTH)
     return float(shrinkage * (stratum.total - level * stratum.weight) / (stratum.weight + 0.1))
 

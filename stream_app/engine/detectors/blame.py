@@ -8,7 +8,7 @@ import numpy as np
 
 from stream_app.engine.detectors.records import BOTS, SPLIT, TURNOUT, WEAK_NEWCOMERS
 from stream_app.engine.detectors.standing import LATELY, NOISE
-from stream_app.engine.state.layout import Table
+from stream_app.engine.record import Table
 from stream_app.majority import Floats
 
 SPREAD = 0.01  # the variance of accuracy between honest workers

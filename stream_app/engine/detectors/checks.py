@@ -11,7 +11,7 @@ from typing import NamedTuple
 from stream_app.engine.compiled import kernel
 from stream_app.engine.detectors.mix import true_share
 from stream_app.engine.detectors.records import LABEL_SLOTS, LEAD_BINS, PLAIN_CONTEXTS
-from stream_app.engine.state.layout import ANONYMOUS, MOST_WITNESSES, NAT, NO_LABEL, TRUTH, Record, State
+from stream_app.engine.state.layout import ANONYMOUS, MOST_WITNESSES, NAT, NO_LABEL, TRUTH, Evidence, State
 from stream_app.engine.stopping.adaptive import is_probe
 
 UNLIKELIEST = 0.04  # nothing is certain, so no single check is strong evidence
@@ -34,7 +34,7 @@ class Check(NamedTuple):
 
 
 @kernel
-def checked_worker(evidence: Record, place: int) -> int:
+def checked_worker(evidence: Evidence, place: int) -> int:
     """The check is about the task's earlier workers, and then about the one who answered, if any."""
     if place < evidence.witness_count:
         return int(evidence.witnesses[place].worker)
@@ -42,7 +42,7 @@ def checked_worker(evidence: Record, place: int) -> int:
 
 
 @kernel
-def make_check(state: State, evidence: Record) -> Check:
+def make_check(state: State, evidence: Evidence) -> Check:
     """Every worker is right with the same chance, and errs evenly: the one-coin model."""
     watch, count = state.gauges[0].watch, evidence.witness_count
     truth = evidence.before.truth + 0  # widened, as is the other reference
@@ -78,7 +78,7 @@ def make_check(state: State, evidence: Record) -> Check:
 
 
 @kernel
-def _context(evidence: Record, votes: int, gold: bool, reference: int) -> int:
+def _context(evidence: Evidence, votes: int, gold: bool, reference: int) -> int:
     dissent = evidence.witness_count - votes if votes else 0
     if evidence.prediction_count and votes:  # people do worse where a model is unsure, or disagrees with them
         prediction = evidence.predictions[0]
@@ -91,7 +91,7 @@ def _context(evidence: Record, votes: int, gold: bool, reference: int) -> int:
 
 
 @kernel
-def _votes(evidence: Record, label: int) -> int:
+def _votes(evidence: Evidence, label: int) -> int:
     votes = 0
     for place in range(evidence.witness_count):
         votes += evidence.witnesses[place].label == label

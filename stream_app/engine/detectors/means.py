@@ -1,13 +1,14 @@
 """Running means that forget."""
 
 from stream_app.engine.compiled import kernel
-from stream_app.engine.state.layout import Record, Table
+from stream_app.engine.detectors.records import Mean, Stratum
+from stream_app.engine.record import Table
 
 RECENCY = 0.5  # the n-th observation weighs n to this power, so that a poor start is soon forgotten
 
 
 @kernel
-def add(mean: Record, keep: float, weight: float, total: float) -> None:
+def add(mean: Mean | Stratum, keep: float, weight: float, total: float) -> None:
     mean.weight = keep * mean.weight + weight
     mean.total = keep * mean.total + total
 

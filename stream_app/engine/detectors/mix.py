@@ -7,7 +7,8 @@ import math
 
 from stream_app.engine.compiled import kernel
 from stream_app.engine.detectors.records import LABEL_SLOTS
-from stream_app.engine.state.layout import State, Table
+from stream_app.engine.record import Table
+from stream_app.engine.state.layout import State
 
 RECENT, LASTING = 120, 400  # first answers
 EVEN_STRENGTH = 10  # first answers that an even mix is worth at the start

@@ -12,9 +12,9 @@ from stream_app.engine.detectors.checks import lead_bin, log_ratio
 from stream_app.engine.detectors.means import add
 from stream_app.engine.detectors.mix import mix_change
 from stream_app.engine.detectors.pool_shift import declare_shift
-from stream_app.engine.detectors.records import FALL, LEAD_BINS, WORKER_DROP
+from stream_app.engine.detectors.records import FALL, LEAD_BINS, WORKER_DROP, ModelTest, ModelWatch, PoolWatch
 from stream_app.engine.model.fading import fade_worker
-from stream_app.engine.state.layout import ANSWER, NAT, NO_LABEL, PREDICTION, Record, State
+from stream_app.engine.state.layout import ANSWER, NAT, NO_LABEL, PREDICTION, Evidence, State
 
 LOSS = 0.25  # the share of its agreement beyond chance that a model is suspected to have lost
 THRESHOLD = 11.0  # nats, also for a recovery
@@ -27,7 +27,7 @@ RECENT, LESS_SURE = 400, 0.04  # predictions, and the fall in their mean confide
 
 
 @kernel
-def watch_models(state: State, evidence: Record) -> None:
+def watch_models(state: State, evidence: Evidence) -> None:
     """For a new prediction, answer or truth."""
     task = evidence.before
     if evidence.kind == PREDICTION:
@@ -47,7 +47,7 @@ def watch_models(state: State, evidence: Record) -> None:
 
 
 @kernel
-def _watched(state: State, worker: int) -> Record:
+def _watched(state: State, worker: int) -> ModelWatch:
     """A new model takes the place of the oldest."""
     gauges, standing = state.gauges[0], state.worker_gauges[worker]
     model = gauges.models[standing.model_number % len(gauges.models)]
@@ -117,14 +117,14 @@ def _check(state: State, worker: int, stratum: int, agreed: bool, gold: bool) ->
 
 
 @kernel
-def _evidence_against_pool(watch: Record, test: Record, move: float) -> float:
+def _evidence_against_pool(watch: PoolWatch, test: ModelTest, move: float) -> float:
     """People and a model agree less if either got worse. If it was the people, they also agree less with each other."""
     information, score = watch.residuals.weight - test.pool.weight, watch.residuals.total - test.pool.total
     return float(POOL_SHOWN * move * (score - POOL_SHOWN * move * information / 2))
 
 
 @kernel
-def _restart(test: Record, start: float) -> None:
+def _restart(test: ModelTest, start: float) -> None:
     test.start, test.statistic = start, 0.0
     for stratum in range(len(test.agreement)):
         add(test.agreement[stratum], 0.0, 0.0, 0.0)

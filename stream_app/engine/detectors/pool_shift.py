@@ -17,6 +17,7 @@ from stream_app.engine.detectors.records import (
     SPLIT,
     TURNOUT,
     WEAK_NEWCOMERS,
+    PoolWatch,
 )
 from stream_app.engine.detectors.split import LEAST_WINDOW, WINDOW_GAPS, split_deviations
 from stream_app.engine.detectors.standing import newness
@@ -30,7 +31,7 @@ from stream_app.engine.detectors.turnout import (
     restart_turnout,
 )
 from stream_app.engine.model.fading import fade_pool
-from stream_app.engine.state.layout import ANONYMOUS, ANSWER, Record, State
+from stream_app.engine.state.layout import ANONYMOUS, ANSWER, Evidence, State
 
 # docs/alerts.md has the delays and the false alarms that these give.
 MOVES = (-0.05, -0.09, 0.08, -0.2, -0.25)  # by way: the change of accuracy that is looked for
@@ -51,7 +52,7 @@ SETTLED = 4000  # checks without a further shift end an incident
 
 
 @kernel
-def weigh_check(state: State, evidence: Record, check: Check, expected: Expectation) -> None:
+def weigh_check(state: State, evidence: Evidence, check: Check, expected: Expectation) -> None:
     watch = state.gauges[0].watch
     # Only workers who were there before can show that the tasks changed, and not the pool.
     change, wave = 0.0 if is_turnover(watch) else mix_change(state), is_wave(watch.turnout)
@@ -111,7 +112,7 @@ def judge_pool(state: State) -> None:
 
 
 @kernel
-def _threshold(watch: Record, way: int) -> float:
+def _threshold(watch: PoolWatch, way: int) -> float:
     if way >= BOTS:
         return BOTS_THRESHOLD
     return WAVE_THRESHOLD if way == WEAK_NEWCOMERS or is_turnover(watch) else THRESHOLD
@@ -126,7 +127,7 @@ def _awaits_mix(state: State, way: int) -> bool:
 
 
 @kernel
-def _newcomers_gain(state: State, evidence: Record, check: Check, expected: Expectation, way: int) -> float:
+def _newcomers_gain(state: State, evidence: Evidence, check: Check, expected: Expectation, way: int) -> float:
     """A worker counts as far as they are still unknown, so that a single one cannot raise an alert."""
     if way >= BOTS:
         return _bots_gain(state, evidence, likely(expected.chance if check.agreed else 1 - expected.chance), way - BOTS)
@@ -139,7 +140,7 @@ def _newcomers_gain(state: State, evidence: Record, check: Check, expected: Expe
 
 
 @kernel
-def _bots_gain(state: State, evidence: Record, honest_chance: float, slot: int) -> float:
+def _bots_gain(state: State, evidence: Evidence, honest_chance: float, slot: int) -> float:
     """A newcomer who has never given another label may be a bot that gives this one."""
     standing = state.worker_gauges[evidence.worker]
     loyal = standing.run.answers == standing.answers - 1 and standing.run.label % LABEL_SLOTS == slot

@@ -1,6 +1,8 @@
 """The detectors' part of a queue's arrays."""
 
-import numpy as np
+from typing import Annotated
+
+from stream_app.engine.record import Array, Int32, Record
 
 POOL_SHIFT, ANSWERS_PER_TASK, TARGET_AT_RISK, BUDGET_LOW, BUDGET_SPENT, TOO_SMALL, WORKER_DROP = range(7)
 """Each is a bit of the signals. All but the last index the gauges' `turns`."""
@@ -18,116 +20,190 @@ SPLIT, TURNOUT, SLIDE, FALL, RISE, GOLD_FALL, WEAK_NEWCOMERS, BOTS = range(-2, 6
 """The ways in which a pool may have shifted. From SLIDE on they index CUSUMs. BOTS has one for each label slot."""
 
 
-def _floats(*names: str) -> list[tuple[str, str]]:
-    return [(name, "<f8") for name in names]
+class Mean(Record):
+    weight: float
+    total: float
 
 
-MEAN = np.dtype(_floats("weight", "total"))
-STRATUM = np.dtype(_floats("checks", "weight", "total"))  # a MEAN of accuracy, weighted by information
-MIX = "<f8", (LABEL_SLOTS,)
-CUSUM = np.dtype(
-    [*_floats("statistic", "start", "before", "excused"), ("since", MEAN)]
-)  # accuracy before its start, and since
+class Stratum(Record):
+    """A `Mean` of accuracy, weighted by information."""
 
-BASELINE = np.dtype(
-    [
-        *_floats("start", "checks", "accuracy", "precision"),
-        ("common", MEAN),  # accuracy above the baseline, over the latest checks
-        ("by_first", MEAN),  # how much of the first worker's edge shows in a second answer's check
-        ("by_context", STRATUM, (CONTEXTS,)),
-        ("mix", *MIX),
-    ]
-)
-TURNOUT_MEANS = np.dtype(
-    [
-        *_floats("answers", "weight", "wave_until"),  # since the last shift
-        *_floats("regulars", "usual_regulars"),  # the share of the answers that is not from newcomers
-        ("spacing", "<f8"),  # the answers since the latest worker's previous one
-        ("turnover", "<f8"),  # on the clock: when newcomers last took over from most of the pool
-        *_floats("latest", "recent", "usual", "variance"),  # the mean edge of those who answer
-    ]
-)
-FINDING = np.dtype(
-    [
-        *_floats("way", "start", "end", "before", "after", "turnover"),
-        *_floats("follows", "first_before", "held"),  # whether it ended an incident, and that one's accuracy and checks
-    ]
-)
+    checks: float
+    weight: float
+    total: float
 
-POOL_WATCH = np.dtype(
-    [
-        *_floats("clock", "suspicious_until"),  # the clock counts checks
-        ("residuals", MEAN),  # accuracy above the baseline, over all checks
-        *_floats("first_answers", "unsteady_until"),
-        ("wants_gold", "?"),  # a task has begun since the last truth
-        ("slopes", "<f8", (MOST_WITNESSES + 1,)),  # of the present check, by worker
-        ("mix", *MIX),
-        ("lasting_mix", *MIX),
-        ("baseline", BASELINE),
-        ("cusums", CUSUM, (BOTS + LABEL_SLOTS,)),
-        ("split", _floats("statistic", "variance", "gap")),  # the gap is between a worker's checks, on the clock
-        ("turnout", TURNOUT_MEANS),
-        ("finding", FINDING),  # the open incident's, or the last one's
-    ]
-)
 
-MODEL_TEST = np.dtype(
-    [
-        ("start", "<f8"),
-        ("agreement", MEAN, (2 * LEAD_BINS,)),  # the baseline: by confidence, and by whether the models dissent
-        *_floats("statistic", "began", "checks", "hits", "expected"),  # a CUSUM, and what came since it began
-        ("pool", MEAN),  # the pool's residuals when it began
-    ]
-)
-MODEL_WATCH = np.dtype(
-    [
-        ("number", "<i8"),
-        ("less_sure", "?"),  # the cause of its latest incident
-        *_floats("predictions", "confidence", "usual_confidence"),
-        ("tests", MODEL_TEST, (2,)),  # against first answers, and against truths
-    ]
-)
+Mix = Annotated[Array[float], LABEL_SLOTS]
 
-NTH_ANSWER = np.dtype(_floats("reached", "stopped"))  # the open tasks that got it, and those that it stopped
-COST = np.dtype(
-    [
-        *_floats("tasks", "windows", "sample"),
-        *((name, NTH_ANSWER, (COST_BINS,)) for name in ("window", "history")),
-        *((name, "<f8", (COST_BINS,)) for name in ("recent", "usual", "before", "after")),  # shares of tasks
-    ]
-)
-AUDITS = np.dtype([("count", "<i8"), ("wrong", "<i8"), ("allowed", "<i8")])  # allowed: errors, per myriad
-VERDICT = np.dtype(_floats("count", "wrong", "allowed"))
 
-POOL_GAUGES = [
-    ("turns", "<i8", WORKER_DROP),  # by signal: incidents opened, plus those resolved
-    ("audits", AUDITS),  # the latest
-    ("watch", POOL_WATCH),
-    ("model_count", "<i8"),
-    ("models", MODEL_WATCH, (WATCHED_MODELS,)),
-    ("cost", COST),
-    ("verdict", VERDICT),
-    ("strictness", "<f8", (STRICTNESS,)),
-]
-TYPE_GAUGES = np.dtype([("excess", STRATUM)])  # accuracy above the pool's
+class Cusum(Record):
+    statistic: float
+    start: float
+    before: float  # with `since`, the accuracy on either side of its start
+    excused: float
+    since: Mean
 
-SPELL = np.dtype(_floats("checks", "weight", "total", "pool"))  # a MEAN, beside the pool's over the same checks
-WORKER_GAUGES = np.dtype(
-    [
-        ("answers", "<i8"),  # as in the counts, up to the present evidence
-        ("turns", "<i8"),  # as the pool's
-        ("to_fade", "?"),
-        ("model_number", "<i4"),  # among the queue's models; 0 for a person
-        *_floats("joined", "checked"),  # on the clock
-        ("answered", "<f8"),  # on the turnout's count of answers
-        ("fades", "<f8"),  # how many of the pool's this worker has followed
-        ("career", MEAN),  # accuracy above the pool's, since the last shift
-        ("deviation", [("by_reference", MEAN, (4,)), *_floats("score", "variance", "checked")]),  # see `split`
-        ("lately", MEAN),  # accuracy itself, over the queue's latest checks
-        ("run", _floats("label", "answers", "evidence", "checks", "misses")),  # of one label
-        ("past", SPELL),
-        ("slump", SPELL),  # or, in an incident, the recovery
-        ("evidence", "<f8"),  # for the slump
-        *_floats("before", "after", "checks", "unreported"),  # what the latest alert says
-    ]
-)
+
+class Baseline(Record):
+    start: float
+    checks: float
+    accuracy: float
+    precision: float
+    common: Mean  # accuracy above the baseline, over the latest checks
+    by_first: Mean  # how much of the first worker's edge shows in a second answer's check
+    by_context: Annotated[Array[Stratum], CONTEXTS]
+    mix: Mix
+
+
+class TurnoutMeans(Record):
+    answers: float  # with the next two, since the last shift
+    weight: float
+    wave_until: float
+    regulars: float  # the share of the answers that is not from newcomers
+    usual_regulars: float
+    spacing: float  # the answers since the latest worker's previous one
+    turnover: float  # on the clock: when newcomers last took over from most of the pool
+    latest: float  # with the next two, the mean edge of those who answer
+    recent: float
+    usual: float
+    variance: float
+
+
+class Finding(Record):
+    way: float
+    start: float
+    end: float
+    before: float
+    after: float
+    turnover: float
+    follows: float  # whether it ended an incident; the next two are that one's accuracy and checks
+    first_before: float
+    held: float
+
+
+class Split(Record):
+    statistic: float
+    variance: float
+    gap: float  # between a worker's checks, on the clock
+
+
+class PoolWatch(Record):
+    clock: float  # the clock counts checks
+    suspicious_until: float
+    residuals: Mean  # accuracy above the baseline, over all checks
+    first_answers: float
+    unsteady_until: float
+    wants_gold: bool  # a task has begun since the last truth
+    slopes: Annotated[Array[float], MOST_WITNESSES + 1]  # of the present check, by worker
+    mix: Mix
+    lasting_mix: Mix
+    baseline: Baseline
+    cusums: Annotated[Array[Cusum], BOTS + LABEL_SLOTS]
+    split: Split
+    turnout: TurnoutMeans
+    finding: Finding  # the open incident's, or the last one's
+
+
+class ModelTest(Record):
+    start: float
+    agreement: Annotated[Array[Mean], 2 * LEAD_BINS]  # the baseline: by confidence, and by whether the models dissent
+    statistic: float  # a CUSUM; the next four say when it began and what came since
+    began: float
+    checks: float
+    hits: float
+    expected: float
+    pool: Mean  # the pool's residuals when it began
+
+
+class ModelWatch(Record):
+    number: int
+    less_sure: bool  # the cause of its latest incident
+    predictions: float
+    confidence: float
+    usual_confidence: float
+    tests: Annotated[Array[ModelTest], 2]  # against first answers, and against truths
+
+
+class NthAnswer(Record):
+    """The open tasks that got it, and those that it stopped."""
+
+    reached: float
+    stopped: float
+
+
+class Cost(Record):
+    tasks: float
+    windows: float
+    sample: float
+    window: Annotated[Array[NthAnswer], COST_BINS]
+    history: Annotated[Array[NthAnswer], COST_BINS]
+    recent: Annotated[Array[float], COST_BINS]  # with the next three, shares of tasks
+    usual: Annotated[Array[float], COST_BINS]
+    before: Annotated[Array[float], COST_BINS]
+    after: Annotated[Array[float], COST_BINS]
+
+
+class Audits(Record):
+    count: int
+    wrong: int
+    allowed: int  # errors, in basis points
+
+
+class Risk(Record):
+    count: float
+    wrong: float
+    allowed: float
+
+
+class TypeGauges(Record):
+    excess: Stratum  # accuracy above the pool's
+
+
+class Spell(Record):
+    """A `Mean`, beside the pool's over the same checks."""
+
+    checks: float
+    weight: float
+    total: float
+    pool: float
+
+
+class Deviation(Record):
+    """See `split`."""
+
+    by_reference: Annotated[Array[Mean], 4]
+    score: float
+    variance: float
+    checked: float
+
+
+class Run(Record):
+    """A worker's answers in a row with one label."""
+
+    label: float
+    answers: float
+    evidence: float
+    checks: float
+    misses: float
+
+
+class WorkerGauges(Record):
+    answers: int  # as in the counts, up to the present evidence
+    turns: int  # as the pool's
+    to_fade: bool
+    model_number: Int32  # among the queue's models; 0 for a person
+    joined: float  # with `checked`, on the clock
+    checked: float
+    answered: float  # on the turnout's count of answers
+    fades: float  # how many of the pool's this worker has followed
+    career: Mean  # accuracy above the pool's, since the last shift
+    deviation: Deviation
+    lately: Mean  # accuracy itself, over the queue's latest checks
+    run: Run
+    past: Spell
+    slump: Spell  # or, in an incident, the recovery
+    evidence: float  # for the slump
+    before: float  # from here on, what the latest alert says
+    after: float
+    checks: float
+    unreported: float

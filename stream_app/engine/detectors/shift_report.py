@@ -5,7 +5,7 @@ import numpy as np
 from stream_app.engine.detectors.blame import assign_blame, earlier_accuracies
 from stream_app.engine.detectors.records import SPLIT, TURNOUT, WEAK_NEWCOMERS
 from stream_app.engine.detectors.standing import LATELY, NOISE
-from stream_app.engine.state.layout import Table
+from stream_app.engine.record import Table
 from stream_app.engine.state.memory import Memory
 from stream_app.events import Evidence
 from stream_app.majority import Floats

@@ -10,8 +10,9 @@ from stream_app.engine.compiled import kernel
 from stream_app.engine.detectors.baseline import Expectation, common_move
 from stream_app.engine.detectors.checks import Check, checked_worker
 from stream_app.engine.detectors.means import add
+from stream_app.engine.detectors.records import Split
 from stream_app.engine.detectors.turnout import BURST
-from stream_app.engine.state.layout import ANONYMOUS, Record, State
+from stream_app.engine.state.layout import ANONYMOUS, Evidence, State
 
 LEAST_WINDOW, WINDOW_GAPS = 500, 12  # the queue's checks, plus as many as give each worker so many
 GAP_MEMORY = 2000  # checks
@@ -20,7 +21,7 @@ MOST_DEVIATIONS = 2.0  # what one worker can add: a single one who changes is a 
 
 
 @kernel
-def weigh_split(state: State, evidence: Record, check: Check, expected: Expectation) -> None:
+def weigh_split(state: State, evidence: Evidence, check: Check, expected: Expectation) -> None:
     watch = state.gauges[0].watch
     split, window = watch.split, LEAST_WINDOW + WINDOW_GAPS * watch.split.gap
     residual = check.agreed - expected.typical
@@ -52,6 +53,6 @@ def weigh_split(state: State, evidence: Record, check: Check, expected: Expectat
 
 
 @kernel
-def split_deviations(split: Record) -> float:
+def split_deviations(split: Split) -> float:
     """The statistic in standard deviations. A handful of workers cannot make it large."""
     return float(split.statistic / math.sqrt(split.variance + 1))

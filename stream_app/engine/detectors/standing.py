@@ -4,7 +4,8 @@ import math
 
 from stream_app.engine.compiled import kernel
 from stream_app.engine.detectors.means import add
-from stream_app.engine.state.layout import Record, State
+from stream_app.engine.detectors.records import Mean
+from stream_app.engine.state.layout import State
 
 NOISE = 0.2  # the variance of one check against a truth, which is the unit of a worker's weights
 SPREAD = 0.03  # the variance of accuracy between workers: wide, since some are nothing like the rest
@@ -35,7 +36,7 @@ def credit(state: State, worker: int, weight: float, excess: float) -> None:
 
 
 @kernel
-def _career(state: State, worker: int) -> Record:
+def _career(state: State, worker: int) -> Mean:
     """A shift ends it."""
     standing = state.worker_gauges[worker]
     if standing.checked <= state.gauges[0].watch.finding.end:

@@ -9,7 +9,7 @@ from stream_app.engine.detectors.records import TARGET_AT_RISK
 from stream_app.engine.promise.audits import is_checked
 from stream_app.engine.promise.ledger import standard_error
 from stream_app.engine.promise.records import UNGRADED
-from stream_app.engine.state.layout import ADAPTIVE, CUT_SHORT, PER_MYRIAD, Record, State
+from stream_app.engine.state.layout import ADAPTIVE, BASIS_POINTS, CUT_SHORT, State, Task
 
 WINDOW = 128  # audits; a full window is halved, so that a good past cannot hide a bad present
 MISS_THRESHOLD = 5.0  # nats
@@ -19,14 +19,14 @@ LEDGER_THRESHOLD = 3.0  # standard errors
 
 
 @kernel
-def count_audit(state: State, task: Record, sign: int) -> None:
+def count_audit(state: State, task: Task, sign: int) -> None:
     audits = state.gauges[0].audits
     fair = task.audit and task.drawn_from == UNGRADED and (task.ending != CUT_SHORT or task.spot_checked)
     if not (fair and is_checked(task)) or audits.count + sign < 0 or state.rules[0].spend:
         return
     audits.count += sign
     audits.wrong = max(audits.wrong + sign * (task.proposed != task.truth), 0)
-    audits.allowed += sign * round(PER_MYRIAD * (1 - state.label_rules[task.proposed].target))
+    audits.allowed += sign * round(BASIS_POINTS * (1 - state.label_rules[task.proposed].target))
     if sign > 0:
         _weigh_audits(state, SPOT_CHECK_THRESHOLD if task.spot_checked else MISS_THRESHOLD)
 
@@ -35,7 +35,7 @@ def count_audit(state: State, task: Record, sign: int) -> None:
 def _weigh_audits(state: State, threshold: float) -> None:
     audits = state.gauges[0].audits
     count, wrong = max(audits.count, 1), min(audits.wrong, audits.count)
-    allowed = min(max(audits.allowed / PER_MYRIAD / count, 0.001), 0.99)
+    allowed = min(max(audits.allowed / BASIS_POINTS / count, 0.001), 0.99)
     clearly_too_many = min(max(2 * allowed, allowed + 0.04), (1 + allowed) / 2)
     missed = wrong > allowed * count and _evidence(wrong, count, min(wrong / count, 0.999), allowed) > threshold
     cleared = is_open(state, TARGET_AT_RISK) and _evidence(wrong, count, allowed, clearly_too_many) > CLEAR_THRESHOLD

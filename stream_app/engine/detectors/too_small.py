@@ -5,7 +5,7 @@ from stream_app.engine.detectors.incidents import is_open, set_open
 from stream_app.engine.detectors.records import TOO_SMALL
 from stream_app.engine.promise.certificate import PROOF, certificate_of
 from stream_app.engine.promise.seeking import audits_needed, comes_too_late
-from stream_app.engine.state.layout import TARGET_MET, Record, State
+from stream_app.engine.state.layout import TARGET_MET, State, Task
 
 
 @kernel
@@ -18,6 +18,6 @@ def check_size(state: State) -> None:
 
 
 @kernel
-def note_certified(state: State, task: Record) -> None:
+def note_certified(state: State, task: Task) -> None:
     if task.reason == TARGET_MET and is_open(state, TOO_SMALL):
         set_open(state, TOO_SMALL, False)

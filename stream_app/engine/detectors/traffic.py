@@ -1,17 +1,19 @@
 """`dead_letters`, `stalled` and `experts_behind`. Whoever has a clock or bad records looks in from time to time."""
 
 import math
+from typing import ClassVar
 
 import msgspec
 import numpy as np
 
-from stream_app.engine.state.layout import MORE_NEEDED, NO_LABEL, Table
+from stream_app.engine.record import Table
+from stream_app.engine.state.layout import MORE_NEEDED, NO_LABEL
 from stream_app.engine.state.memory import Memory
 from stream_app.events import Alert, AlertKind, Evidence, Severity
 
 LEAST_LETTERS = 10
 LEAST_RATE, JUMP = 0.01, 3  # the share of records that counts as a jump: at least this, and so many times the usual
-STRETCH = 1000  # records: they join the usual rate, or end an incident, if they hold no jump
+WINDOW = 1000  # records: they join the usual rate, or end an incident, if they hold no jump
 USUAL_RECORDS = 1_000_000
 IDLE_SHARE = 0.1  # of the waiting tasks; half of it ends the incident
 
@@ -30,7 +32,7 @@ class Watch(msgspec.Struct):
 class DeadLetterWatch(Watch):
     records: int = 0
     letters: int = 0
-    """Both as they stood when the present stretch began."""
+    """Both as they stood when the present window began."""
     usual_records: float = 0
     usual_letters: float = 0
 
@@ -40,7 +42,7 @@ class DeadLetterWatch(Watch):
         usual, rate = self.usual_letters / (self.usual_records or 1), letters / (records or 1)
         jump = max(LEAST_RATE, JUMP * usual)
         jumped = letters >= LEAST_LETTERS and rate > jump
-        if records < STRETCH and not jumped:
+        if records < WINDOW and not jumped:
             return None
         self.records, self.letters = all_records, all_letters
         evidence = {"before": round(usual, 4), "after": round(rate, 4), "sample_size": records, "reason": reason}
@@ -60,43 +62,45 @@ class DeadLetterWatch(Watch):
         return None
 
 
-class StallWatch(Watch):
+class BacklogWatch(Watch):
+    """Fires while many of the tasks that wait for something have been idle for too long."""
+
+    KIND: ClassVar[AlertKind]
+    UNIT: ClassVar[str]
+    FIRING: ClassVar[str]
+    RESOLVED: ClassVar[str]
+
     idle: int = 0
 
-    def look(self, queue: str, now: float, minutes: float, open_tasks: int, idle: int, oldest: str) -> Alert | None:
-        """It is told how many of the open tasks have had no answer for so many minutes, and which waits longest."""
+    def look(self, queue: str, now: float, limit: float, waiting: int, idle: int, oldest: str) -> Alert | None:
+        """It is told how many of the waiting tasks have been idle for `limit` units, and which waits longest."""
         before, self.idle = self.idle, idle
-        evidence = {"before": before, "after": idle, "sample_size": open_tasks, "minutes": minutes}
-        if not self.incident and idle >= max(IDLE_SHARE * open_tasks, 1):
-            text = (
-                f"{idle:,} of {open_tasks:,} open tasks have had no answer for {minutes:g} minutes, {oldest!r} for "
-                "longest. Check that the platform still hands them out, or end them with `minanswers close-idle`."
-            )
-            return self.turn(queue, "stalled", now, "warning", text, evidence | {"oldest": oldest})
-        if self.incident and idle <= IDLE_SHARE / 2 * open_tasks:
-            text = f"The queue is no longer stalled: {idle:,} of {open_tasks:,} open tasks are idle."
-            return self.turn(queue, "stalled", now, "info", text, evidence)
+        evidence = {"before": before, "after": idle, "sample_size": waiting, self.UNIT: limit}
+        if not self.incident and idle >= max(IDLE_SHARE * waiting, 1):
+            text = self.FIRING.format(idle=idle, waiting=waiting, limit=limit, oldest=oldest)
+            return self.turn(queue, self.KIND, now, "warning", text, evidence | {"oldest": oldest})
+        if self.incident and idle <= IDLE_SHARE / 2 * waiting:
+            return self.turn(queue, self.KIND, now, "info", self.RESOLVED.format(idle=idle, waiting=waiting), evidence)
         return None
 
 
-class ExpertWatch(Watch):
-    overdue: int = 0
+class StallWatch(BacklogWatch):
+    KIND, UNIT = "stalled", "minutes"
+    FIRING = (
+        "{idle:,} of {waiting:,} open tasks have had no answer for {limit:g} minutes, {oldest!r} for longest. "
+        "Check that the platform still hands them out, or end them with `minanswers close-idle`."
+    )
+    RESOLVED = "The queue is no longer stalled: {idle:,} of {waiting:,} open tasks are idle."
 
-    def look(self, queue: str, now: float, hours: float, waiting: int, overdue: int, oldest: str) -> Alert | None:
-        """It is told how many of the tasks that wait for an expert have done so for so many hours, and the oldest."""
-        before, self.overdue = self.overdue, overdue
-        evidence = {"before": before, "after": overdue, "sample_size": waiting, "hours": hours}
-        if not self.incident and overdue >= max(IDLE_SHARE * waiting, 1):
-            text = (
-                f"{overdue:,} of the {waiting:,} tasks that wait for an expert have waited over {hours:g} hours, "
-                f"{oldest!r} for longest. The promise does not cover work that experts have not done. "
-                "Give them the tasks from `minanswers experts list`."
-            )
-            return self.turn(queue, "experts_behind", now, "warning", text, evidence | {"oldest": oldest})
-        if self.incident and overdue <= IDLE_SHARE / 2 * waiting:
-            text = f"The experts have caught up: {overdue:,} of the {waiting:,} tasks that wait for them are overdue."
-            return self.turn(queue, "experts_behind", now, "info", text, evidence)
-        return None
+
+class ExpertWatch(BacklogWatch):
+    KIND, UNIT = "experts_behind", "hours"
+    FIRING = (
+        "{idle:,} of the {waiting:,} tasks that wait for an expert have waited over {limit:g} hours, {oldest!r} for "
+        "longest. The promise does not cover work that experts have not done. "
+        "Give them the tasks from `minanswers experts list`."
+    )
+    RESOLVED = "The experts have caught up: {idle:,} of the {waiting:,} tasks that wait for them are overdue."
 
 
 def awaits_expert(tasks: Table) -> Table:

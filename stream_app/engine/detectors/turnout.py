@@ -2,8 +2,9 @@
 
 from stream_app.engine.compiled import kernel
 from stream_app.engine.detectors.means import kept
+from stream_app.engine.detectors.records import PoolWatch, TurnoutMeans
 from stream_app.engine.detectors.standing import edge
-from stream_app.engine.state.layout import ANONYMOUS, Record, State
+from stream_app.engine.state.layout import ANONYMOUS, State
 
 NEWCOMER_ANSWERS = 12
 WAVE_ANSWERS, WAVE = 60, 0.08  # a wave: among so many answers, newcomers give this much more than their usual share
@@ -20,12 +21,12 @@ def is_newcomer(state: State, worker: int) -> bool:
 
 
 @kernel
-def is_wave(turnout: Record) -> bool:
+def is_wave(turnout: TurnoutMeans) -> bool:
     return bool(turnout.answers < turnout.wave_until)
 
 
 @kernel
-def is_turnover(watch: Record) -> bool:
+def is_turnover(watch: PoolWatch) -> bool:
     """Whether most of the pool has just been replaced."""
     return bool(watch.turnout.turnover > max(watch.finding.end, watch.clock - TURNOVER_LASTS))
 
@@ -59,12 +60,12 @@ def note_turnout(state: State, worker: int) -> None:
 
 
 @kernel
-def have_weaker_taken_over(turnout: Record) -> bool:
+def have_weaker_taken_over(turnout: TurnoutMeans) -> bool:
     """Their past checks say so long before new ones could. A queue whose workers take turns has a wide variance."""
     fall = turnout.usual - turnout.recent
     return bool(turnout.weight > 2 * RECENT and fall > max(LEAST_FALL, FALL_DEVIATIONS * turnout.variance**0.5))
 
 
 @kernel
-def restart_turnout(turnout: Record) -> None:
+def restart_turnout(turnout: TurnoutMeans) -> None:
     turnout.answers = turnout.wave_until = turnout.weight = turnout.recent = turnout.usual = turnout.variance = 0.0

@@ -14,6 +14,7 @@ from stream_app.engine.detectors.checks import Check, checked_worker, make_check
 from stream_app.engine.detectors.mix import mix_change, note_first_answer
 from stream_app.engine.detectors.model_drop import watch_models
 from stream_app.engine.detectors.pool_shift import judge_pool, weigh_check
+from stream_app.engine.detectors.records import PoolWatch
 from stream_app.engine.detectors.split import weigh_split
 from stream_app.engine.detectors.standing import NOISE, credit, edge
 from stream_app.engine.detectors.turnout import is_newcomer, is_turnover, is_wave, note_turnout
@@ -28,7 +29,7 @@ from stream_app.engine.state.layout import (
     NO_LABEL,
     PREDICTION,
     TRUTH,
-    Record,
+    Evidence,
     State,
 )
 
@@ -36,7 +37,7 @@ WARM_UP = 80  # checks, before the baseline is good enough to judge a worker by
 
 
 @kernel
-def watch_event(state: State, evidence: Record) -> None:
+def watch_event(state: State, evidence: Evidence) -> None:
     """An edit is no new evidence."""
     watch, task, worker = state.gauges[0].watch, evidence.before, evidence.worker
     if not evidence.replaces and evidence.kind in (ANSWER, TRUTH, PREDICTION):
@@ -66,7 +67,7 @@ def watch_event(state: State, evidence: Record) -> None:
 
 
 @kernel
-def watch_cost(state: State, evidence: Record) -> None:
+def watch_cost(state: State, evidence: Evidence) -> None:
     """For an event of an open task. Neither closing tasks nor an empty purse changes what they take."""
     task = evidence.after
     if evidence.kind == ANSWER and task.reason != BUDGET:
@@ -74,7 +75,7 @@ def watch_cost(state: State, evidence: Record) -> None:
 
 
 @kernel
-def _is_fair_gold(watch: Record, evidence: Record) -> bool:
+def _is_fair_gold(watch: PoolWatch, evidence: Evidence) -> bool:
     """Experts get the tasks that the crowd could not settle, and a batch that nobody asked for may be corrections."""
     task = evidence.before
     first = task.truth == NO_LABEL and evidence.label != NO_LABEL and task.reason != ESCALATED
@@ -82,7 +83,7 @@ def _is_fair_gold(watch: Record, evidence: Record) -> bool:
 
 
 @kernel
-def _check(state: State, evidence: Record) -> None:
+def _check(state: State, evidence: Evidence) -> None:
     watch, check = state.gauges[0].watch, make_check(state, evidence)
     expected = expect(state, evidence, check)
     about_pool = evidence.before.answers < MOST_WITNESSES + (evidence.kind == TRUTH)
@@ -105,7 +106,7 @@ def _check(state: State, evidence: Record) -> None:
 
 
 @kernel
-def _check_worker(state: State, evidence: Record, check: Check, expected: Expectation, place: int) -> None:
+def _check_worker(state: State, evidence: Evidence, check: Check, expected: Expectation, place: int) -> None:
     """A first answer is checked by the next one, and any other by those before it."""
     watch, worker = state.gauges[0].watch, checked_worker(evidence, place)
     if worker == ANONYMOUS:

@@ -5,9 +5,9 @@ import math
 from stream_app.engine.compiled import kernel
 from stream_app.engine.detectors.checks import likely
 from stream_app.engine.detectors.mix import answer_share
-from stream_app.engine.detectors.records import WORKER_DROP
+from stream_app.engine.detectors.records import WORKER_DROP, Spell, WorkerGauges
 from stream_app.engine.model.fading import fade_worker
-from stream_app.engine.state.layout import Record, State
+from stream_app.engine.state.layout import State
 
 MOST_NOISE = 0.25  # the greatest variance of a check, so that no accuracy makes false alarms likelier
 TYPICAL_DROP, LEAST_DROP = 0.25, 0.15
@@ -78,12 +78,12 @@ def _turn(state: State, worker: int) -> None:
 
 
 @kernel
-def _start_slump(standing: Record) -> None:
+def _start_slump(standing: WorkerGauges) -> None:
     standing.evidence = 0.0
     _extend(standing.slump, 0.0, 0.0, 0.0, 0.0, 0.0)
 
 
 @kernel
-def _extend(spell: Record, keep: float, checks: float, weight: float, total: float, pool: float) -> None:
+def _extend(spell: Spell, keep: float, checks: float, weight: float, total: float, pool: float) -> None:
     spell.checks, spell.weight = keep * spell.checks + checks, keep * spell.weight + weight
     spell.total, spell.pool = keep * spell.total + total, keep * spell.pool + pool

@@ -13,7 +13,8 @@ import numpy as np
 
 from stream_app.engine.compiled import kernel
 from stream_app.engine.model.skill import pool_skill
-from stream_app.engine.state.layout import DISCOUNTS, FLOORS, GRID, ONE, SCALES, Record, State, Table
+from stream_app.engine.record import Table
+from stream_app.engine.state.layout import DISCOUNTS, FLOORS, GRID, ONE, SCALES, State, Task
 from stream_app.policy import MAX_CAP
 
 # The prior is what recorded crowds are like, with room for a crowd that is truly independent.
@@ -94,7 +95,7 @@ def weigh_guessing(state: State, coherence: float) -> None:
 
 
 @kernel
-def score(state: State, task: Record, sign: int) -> None:
+def score(state: State, task: Task, sign: int) -> None:
     """Check a stopped task against its truth. Its odds were set without what the task itself taught."""
     pool, labels, right = state.pool[0], state.rules[0].labels, task.label == task.truth
     pool.checked += sign

@@ -6,7 +6,18 @@ The learn half asks for a fade, which is done while the run is paused, apart fro
 
 from stream_app.engine.compiled import entry_point, kernel
 from stream_app.engine.promise.review import keep_evidence
-from stream_app.engine.state.layout import CONFUSION_BINS, HABIT_BINS, ONE, Record, State, Table
+from stream_app.engine.record import Table
+from stream_app.engine.state.layout import (
+    CONFUSION_BINS,
+    HABIT_BINS,
+    ONE,
+    ClassCounts,
+    Counts,
+    Pool,
+    State,
+    Task,
+    Worker,
+)
 
 POOL_KEEPS = 150 * ONE  # about 200 tasks; each task type keeps as much
 WORKER_KEEPS = 10 * ONE  # enough to remember who is good, and little enough to change that in a day's work
@@ -15,7 +26,7 @@ _POOL, _ALL_WORKERS, _SOME_WORKERS = 1 << 60, 1 << 61, 1 << 62  # signals, far f
 
 
 @kernel
-def still_holds(counts: Record, task: Record) -> bool:
+def still_holds(counts: Pool | Worker, task: Task) -> bool:
     """Whether the task's lesson is in these counts at its full weight."""
     return bool(task.taught_at > counts.faded_at)
 
@@ -72,13 +83,13 @@ def mend_counts(state: State, workers: Table) -> None:
 
 
 @kernel
-def _mend(counts: Record) -> None:
+def _mend(counts: Counts) -> None:
     counts.right = max(counts.right, 0)
     counts.seen = max(counts.seen, counts.right)
 
 
 @kernel
-def _mend_class(counts: Record) -> None:
+def _mend_class(counts: ClassCounts) -> None:
     _mend(counts)
     counts.gold_right = max(counts.gold_right, 0)
     counts.gold_seen = max(counts.gold_seen, counts.gold_right)
@@ -119,11 +130,11 @@ def _fade_worker(state: State, worker: int) -> None:
 
 
 @kernel
-def _scale(counts: Record, share: float) -> None:
+def _scale(counts: Counts, share: float) -> None:
     counts.seen, counts.right = round(share * counts.seen), round(share * counts.right)
 
 
 @kernel
-def _scale_class(counts: Record, share: float) -> None:
+def _scale_class(counts: ClassCounts, share: float) -> None:
     _scale(counts, share)
     counts.gold_seen, counts.gold_right = round(share * counts.gold_seen), round(share * counts.gold_right)

@@ -15,8 +15,12 @@ from stream_app.engine.state.layout import (
     ONE,
     PER_BYTE,
     UNTYPED,
-    Record,
+    ClassCounts,
+    Counts,
+    Lesson,
+    PoolLabel,
     State,
+    Task,
 )
 
 # What consensus weighs beside gold. More for the pool or the labels' shares lets a biased crowd confirm itself.
@@ -27,7 +31,7 @@ SHARE_CONSENSUS = 0.08
 
 
 @kernel
-def teach(state: State, task: Record, sign: int) -> None:
+def teach(state: State, task: Task, sign: int) -> None:
     """Gold teaches its truth. Two or more opinions teach their two likeliest labels by their chances.
 
     Open tasks teach too: those whose workers agree stop first, and would flatter the crowd.
@@ -46,7 +50,7 @@ def teach(state: State, task: Record, sign: int) -> None:
 
 
 @kernel
-def _check(state: State, task: Record, sign: int) -> None:
+def _check(state: State, task: Task, sign: int) -> None:
     """While the counts lack the task's own lessons."""
     score(state, task, sign)
     if task.predictions:
@@ -55,7 +59,7 @@ def _check(state: State, task: Record, sign: int) -> None:
 
 
 @kernel
-def _plan(state: State, task: Record) -> None:
+def _plan(state: State, task: Task) -> None:
     first, second = task.lessons[0], task.lessons[1]
     agreed = task.answers + (task.predictions > 0) > 1 and task.truth == NO_LABEL
     _weigh_consensus(state, first, task.likeliest, agreed * task.likeliest_chance)
@@ -66,7 +70,7 @@ def _plan(state: State, task: Record) -> None:
 
 
 @kernel
-def _weigh_consensus(state: State, lesson: Record, label: int, chance: int) -> None:
+def _weigh_consensus(state: State, lesson: Lesson, label: int, chance: int) -> None:
     weight = ONE * chance / PER_BYTE
     lesson.label = label
     lesson.workers = round(weight * (CONSENSUS_BESIDE_EXPERTS if state.rules[0].expert_price else WORKER_CONSENSUS))
@@ -74,7 +78,7 @@ def _weigh_consensus(state: State, lesson: Record, label: int, chance: int) -> N
 
 
 @kernel
-def _teach_lesson(state: State, task: Record, lesson: Record, sign: int) -> None:
+def _teach_lesson(state: State, task: Task, lesson: Lesson, sign: int) -> None:
     state.pool[0].taught += sign * lesson.share
     state.pool_labels[lesson.label].taught += sign * lesson.share
     row = task.first
@@ -86,7 +90,7 @@ def _teach_lesson(state: State, task: Record, lesson: Record, sign: int) -> None
 
 
 @kernel
-def teach_answer(state: State, task: Record, worker: int, answer: int, lesson: Record, sign: int) -> None:
+def teach_answer(state: State, task: Task, worker: int, answer: int, lesson: Lesson, sign: int) -> None:
     truth = lesson.label
     right, gold = answer == truth, task.truth != NO_LABEL
     amount = sign * lesson.pool * (sign > 0 or still_holds(state.pool[0], task))
@@ -107,19 +111,19 @@ def teach_answer(state: State, task: Record, worker: int, answer: int, lesson: R
 
 
 @kernel
-def _count(counts: Record, amount: int, right: bool) -> None:
+def _count(counts: Counts, amount: int, right: bool) -> None:
     counts.seen += amount
     counts.right += amount * right
 
 
 @kernel
-def _count_class(counts: Record, amount: int, right: bool, gold: bool) -> None:
+def _count_class(counts: ClassCounts, amount: int, right: bool, gold: bool) -> None:
     _count(counts, amount, right)
     counts.gold_seen += amount * gold
     counts.gold_right += amount * (gold and right)
 
 
 @kernel
-def _confuse(counts: Record, other: int, amount: int) -> None:
+def _confuse(counts: PoolLabel, other: int, amount: int) -> None:
     counts.confusions += amount
     counts.confused_with[other % CONFUSION_BINS] += amount

@@ -6,7 +6,7 @@ from stream_app.engine.compiled import inlined_kernel, kernel
 from stream_app.engine.model.difficulty import type_effect
 from stream_app.engine.model.predictions import weigh_prediction
 from stream_app.engine.model.skill import class_ease, class_skill, pool_skill, shifted, worker_skill
-from stream_app.engine.state.layout import ANSWER, CONFUSION_BINS, HABIT_BINS, ONE, PER_BYTE, PREDICTION, Record, State
+from stream_app.engine.state.layout import ANSWER, CONFUSION_BINS, HABIT_BINS, ONE, PER_BYTE, PREDICTION, State, Task
 
 SHARE_STRENGTH = 5  # tasks of each label that even shares are worth
 CONFUSION_STRENGTH = 4  # wrong answers for each other label that an even spread of the pool's errors is worth
@@ -25,7 +25,7 @@ def label_share(state: State, label: int) -> float:
 
 
 @kernel
-def weigh_answers(state: State, task: Record) -> None:
+def weigh_answers(state: State, task: Task) -> None:
     """Fill the scratch array with each label's posterior and votes, and note the two likeliest on the task."""
     scratch, pool = state.scratch, pool_skill(state)
     for label in range(state.rules[0].labels):
@@ -113,7 +113,7 @@ def _sharing(labels: int, truth: int, slot: int, bins: int) -> int:
 
 
 @kernel
-def _rank(state: State, task: Record) -> None:
+def _rank(state: State, task: Task) -> None:
     """Of labels that are equally likely, the first comes first."""
     scratch, labels = state.scratch, state.rules[0].labels
     first, second, total = 0, 1, scratch[0].posterior

@@ -7,7 +7,7 @@ import math
 
 from stream_app.engine.compiled import kernel
 from stream_app.engine.model.calibration import credence
-from stream_app.engine.state.layout import NAT, ONE, PREDICTION, Record, State
+from stream_app.engine.state.layout import NAT, ONE, PREDICTION, Entry, State, Task
 
 USUAL_WEIGHT, PRIOR_INFORMATION = 0.6, 5
 MOST_WEIGHT = 8.0
@@ -16,7 +16,7 @@ UNTRIED, NATS_PER_INFORMATION = 0.5, 0.1
 
 
 @kernel
-def model_weight(state: State, prediction: Record) -> float:
+def model_weight(state: State, prediction: Entry) -> float:
     counts = state.workers[prediction.worker]
     information = max(counts.information, 0) / ONE
     weight = (counts.weight / ONE + USUAL_WEIGHT * PRIOR_INFORMATION) / (information + PRIOR_INFORMATION)
@@ -25,7 +25,7 @@ def model_weight(state: State, prediction: Record) -> float:
 
 
 @kernel
-def weigh_prediction(state: State, task: Record, entry: Record) -> None:
+def weigh_prediction(state: State, task: Task, entry: Entry) -> None:
     """Several models count as their mean until truths say more, since they may be copies of one."""
     weight = model_weight(state, entry) / (task.predictions * NAT)
     state.scratch[entry.label].excess += weight * entry.lead
@@ -33,7 +33,7 @@ def weigh_prediction(state: State, task: Record, entry: Record) -> None:
 
 
 @kernel
-def score_models(state: State, task: Record, sign: int) -> None:
+def score_models(state: State, task: Task, sign: int) -> None:
     """Against the task's truth. The scratch array must hold its posterior."""
     scratch, real, total = state.scratch, credence(state, float(task.answers)), 0.0
     for label in range(state.rules[0].labels):

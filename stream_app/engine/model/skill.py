@@ -5,7 +5,8 @@ prior is worth; they were fitted together on recorded crowds (docs/model.md).
 """
 
 from stream_app.engine.compiled import entry_point, inlined_kernel, kernel
-from stream_app.engine.state.layout import ONE, Record, State, Table
+from stream_app.engine.record import Table
+from stream_app.engine.state.layout import ONE, ClassCounts, Counts, State
 
 POOL_STRENGTH = 100
 CLASS_STRENGTH = 45
@@ -18,12 +19,12 @@ SUREST = 0.999  # no answer is proof, whatever the policy says
 
 
 @kernel
-def shrunk(counts: Record, prior: float, strength: float) -> float:
+def shrunk(counts: Counts, prior: float, strength: float) -> float:
     return float((counts.right + ONE * strength * prior) / (counts.seen + ONE * strength))
 
 
 @inlined_kernel
-def _shrunk_warily(counts: Record, prior: float, strength: float, most_consensus: float) -> float:
+def _shrunk_warily(counts: ClassCounts, prior: float, strength: float, most_consensus: float) -> float:
     if not counts.seen:  # as for most of a worker's classes, where there are many
         return _bounded(prior)
     agreed, compared = counts.right - counts.gold_right, counts.seen - counts.gold_seen

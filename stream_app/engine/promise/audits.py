@@ -2,7 +2,7 @@
 since people leave the hard ones for last."""
 
 from stream_app.engine.compiled import kernel
-from stream_app.engine.state.layout import MORE_NEEDED, NO_LABEL, TRUTH, Record, State
+from stream_app.engine.state.layout import MORE_NEEDED, NO_LABEL, TRUTH, Evidence, State, Task
 
 # The most that one audit adds to those passed over, in allowed errors: no proof survives it, and mere disorder does.
 PASS_RATE = 2.5
@@ -12,20 +12,20 @@ ANSWERING = 10  # audits that show whether experts are at work
 
 
 @kernel
-def is_checked(task: Record) -> bool:
+def is_checked(task: Task) -> bool:
     """An audit stands though its task is reopened: people reopen the ones that were wrong."""
     stopped = task.reason != MORE_NEEDED or task.audit_number != 0
     return bool(stopped and task.truth != NO_LABEL and task.proposed != NO_LABEL)
 
 
 @kernel
-def is_current(state: State, task: Record) -> bool:
+def is_current(state: State, task: Task) -> bool:
     """Whether the task was drawn for an audit under the present policy."""
     return bool(task.audit and task.audit_number > state.gauges[0].audit_log.asked_before)
 
 
 @kernel
-def log_audit(state: State, evidence: Record) -> float:
+def log_audit(state: State, evidence: Evidence) -> float:
     """Returns how many audits that were passed over it has just stopped waiting for."""
     log, before, after = state.gauges[0].audit_log, evidence.before, evidence.after
     log.stops += evidence.stopped

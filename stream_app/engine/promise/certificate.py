@@ -10,8 +10,8 @@ import math
 from stream_app.engine.compiled import kernel
 from stream_app.engine.model.calibration import log_odds
 from stream_app.engine.promise.coverage import is_covered
-from stream_app.engine.promise.records import GRADES, UNGRADED
-from stream_app.engine.state.layout import Record, State
+from stream_app.engine.promise.records import GRADES, UNGRADED, Certificate
+from stream_app.engine.state.layout import State, Task
 
 PROOF = math.log(10)  # nats, for 90% confidence
 BETS = ((0.2, 0.15), (0.5, 0.65), (0.75, 0.15), (0.9, 0.05))  # the share of the allowed errors bet on, and the stake
@@ -23,13 +23,16 @@ GRADE_DISCOUNT, GRADE_ANSWERS = 0.28, 4  # fixed, so that a grade keeps its mean
 
 
 @kernel
-def certificate_of(state: State, label: int) -> Record:
+def certificate_of(state: State, label: int) -> Certificate:
     """A label with a target of its own must meet it without help from the others."""
     return state.certificates[state.label_rules[label].certificate]
 
 
 @kernel
-def grade(state: State, task: Record) -> int:
+def grade(state: State, task: Task, clear: bool) -> int:
+    """Only a `clear` label can be certified."""
+    if not clear:
+        return UNGRADED
     guess = -math.log(state.rules[0].labels - 1)
     strength = guess + (task.odds - guess) * ((max(task.answers, 1) + 0.5) / GRADE_ANSWERS) ** -GRADE_DISCOUNT
     above = strength - log_odds(state.label_rules[task.label].target)
@@ -44,13 +47,13 @@ def weakness(of_grade: int) -> float:
 
 
 @kernel
-def is_proven(state: State, task: Record, task_grade: int) -> bool:
+def is_proven(state: State, task: Task, task_grade: int) -> bool:
     certificate = certificate_of(state, task.label)
     return bool(UNGRADED < certificate.proven <= task_grade and is_covered(certificate, task))
 
 
 @kernel
-def tallied(state: State, certificate: Record, lowest: int) -> tuple[float, float]:
+def tallied(state: State, certificate: Certificate, lowest: int) -> tuple[float, float]:
     """The audits of the labels from this grade up, and how many count as wrong.
 
     If the latest labels are of lower grades than those that were audited, each right audit counts for less.

@@ -2,10 +2,10 @@
 
 from stream_app.engine.compiled import kernel
 from stream_app.engine.promise import ledger
-from stream_app.engine.promise.certificate import grade, is_proven
+from stream_app.engine.promise.certificate import is_proven
 from stream_app.engine.promise.records import ESCALATION, UNGRADED
 from stream_app.engine.promise.seeking import proof_chance
-from stream_app.engine.state.layout import NO_LABEL, Record, State
+from stream_app.engine.state.layout import NO_LABEL, State, Task
 from stream_app.engine.stopping.launch import FALLBACK_AUDIT_SHARE
 from stream_app.engine.stopping.lookahead import escalation_chance
 from stream_app.engine.tasks.chance import AUDIT_DRAW, ESCALATION_DRAW, draw
@@ -13,13 +13,12 @@ from stream_app.engine.tasks.money import money_left
 
 
 @kernel
-def conclude(state: State, task: Record, clear: bool) -> None:
-    """For a task that stops now, with a label. Only a `clear` one can be certified."""
+def conclude(state: State, task: Task, task_grade: int) -> None:
+    """For a task that stops now, with a label."""
     if is_drawn(task):
         return
     rules, gold = state.rules[0], task.truth != NO_LABEL
-    task.doubt, task.drawn_from = 1 - task.confidence, UNGRADED
-    task.grade = grade(state, task) if clear else UNGRADED
+    task.doubt, task.grade, task.drawn_from = 1 - task.confidence, task_grade, UNGRADED
     task.audit_chance = 1.0 * rules.whole_job
     if task.proposed == NO_LABEL:
         task.proposed = task.label
@@ -45,24 +44,24 @@ def conclude(state: State, task: Record, clear: bool) -> None:
 
 
 @kernel
-def is_drawn(task: Record) -> bool:
+def is_drawn(task: Task) -> bool:
     """Whether an expert was asked at an earlier stop. What was noted of that stop then stays."""
     return bool(task.audit_number or task.grade == ESCALATION)
 
 
 @kernel
-def forget_stop(task: Record) -> None:
+def forget_stop(task: Task) -> None:
     if not is_drawn(task):
         task.proposed, task.grade, task.audit_chance = NO_LABEL, UNGRADED, 0.0
 
 
 @kernel
-def is_certified(state: State, task: Record, clear: bool) -> bool:
+def is_certified(state: State, task: Task, clear: bool, task_grade: int) -> bool:
     if state.rules[0].whole_job:
         return bool(clear and state.controls[0].job_on_target and not _is_for_expert(state, task))
-    return clear and is_proven(state, task, grade(state, task))
+    return is_proven(state, task, task_grade)
 
 
 @kernel
-def _is_for_expert(state: State, task: Record) -> bool:
+def _is_for_expert(state: State, task: Task) -> bool:
     return draw(task, ESCALATION_DRAW) < escalation_chance(state, state.controls[0].error_price, 1 - task.confidence)

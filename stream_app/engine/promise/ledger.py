@@ -9,7 +9,7 @@ import math
 from stream_app.engine.compiled import kernel
 from stream_app.engine.promise.audits import is_checked, is_stale, outstanding
 from stream_app.engine.promise.certificate import PROOF
-from stream_app.engine.state.layout import Record, State
+from stream_app.engine.state.layout import Evidence, State, Task
 
 SURE = 1.2816  # standard errors, for 90% confidence
 RESERVE = 1.5  # standard errors that are aimed at, since steering lags
@@ -33,7 +33,7 @@ def _surprise(state: State) -> float:
 
 
 @kernel
-def audit_chance(state: State, task: Record) -> float:
+def audit_chance(state: State, task: Task) -> float:
     """Balances an audit's price, less the error that it may mend, against the reserve that it spares."""
     controls = state.controls[0]
     price = state.rules[0].expert_price
@@ -45,7 +45,7 @@ def audit_chance(state: State, task: Record) -> float:
 
 
 @kernel
-def update_ledger(state: State, evidence: Record) -> None:
+def update_ledger(state: State, evidence: Evidence) -> None:
     if evidence.before.audit_chance or evidence.after.audit_chance:
         _book(state, evidence.before, -1)
         _book(state, evidence.after, 1)
@@ -53,7 +53,7 @@ def update_ledger(state: State, evidence: Record) -> None:
 
 
 @kernel
-def _book(state: State, task: Record, sign: int) -> None:
+def _book(state: State, task: Task, sign: int) -> None:
     if not task.audit_chance:
         return
     ledger, others = state.gauges[0].ledger, 1 / task.audit_chance - 1

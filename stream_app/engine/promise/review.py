@@ -7,9 +7,9 @@ from stream_app.engine.detectors.answers_per_task import expect_new_cost
 from stream_app.engine.promise.audits import experts_answer, forget_passed_over, is_checked, is_current, is_stale
 from stream_app.engine.promise.certificate import COMFORT, PROOF, certificate_of, evidence_for, tallied, weakness
 from stream_app.engine.promise.coverage import mark_familiar, note_audited, note_proven
-from stream_app.engine.promise.records import ANSWER_BINS, GRADES, UNGRADED
+from stream_app.engine.promise.records import ANSWER_BINS, GRADES, UNGRADED, Certificate
 from stream_app.engine.promise.seeking import seek_proof
-from stream_app.engine.state.layout import TARGET_MET, Record, State
+from stream_app.engine.state.layout import TARGET_MET, Evidence, State, Task
 
 MEMORY = 100  # the errors that the target allows among the audits that count: older ones fade
 RECENT = 500  # labels, over which each grade's share is measured
@@ -20,7 +20,7 @@ REVIEW_EVERY = 64  # stops, unless an audit comes first
 
 
 @kernel
-def update_certificates(state: State, evidence: Record, given_up: float) -> None:
+def update_certificates(state: State, evidence: Evidence, given_up: float) -> None:
     before, after = evidence.before, evidence.after
     if evidence.stopped:
         _count_label(state, after)
@@ -34,7 +34,7 @@ def update_certificates(state: State, evidence: Record, given_up: float) -> None
 
 
 @kernel
-def _count_label(state: State, task: Record) -> None:
+def _count_label(state: State, task: Task) -> None:
     certificate = certificate_of(state, task.label)
     if UNGRADED < certificate.proven <= task.grade:
         note_proven(certificate, task)
@@ -46,7 +46,7 @@ def _count_label(state: State, task: Record) -> None:
 
 
 @kernel
-def _count_audit(state: State, task: Record, sign: int, is_new: bool) -> bool:
+def _count_audit(state: State, task: Task, sign: int, is_new: bool) -> bool:
     """An audit counts only for the sets of labels that it is a fair draw from."""
     drawn = is_current(state, task)
     if not (is_checked(task) and (drawn or (state.rules[0].gold_is_random and not task.audit))):
@@ -68,7 +68,7 @@ def _count_audit(state: State, task: Record, sign: int, is_new: bool) -> bool:
 
 
 @kernel
-def _watch_certified(state: State, task: Record) -> None:
+def _watch_certified(state: State, task: Task) -> None:
     certificate = certificate_of(state, task.proposed)
     allowed = 1 - certificate.target
     if allowed <= 0:
@@ -94,7 +94,7 @@ def keep_evidence(state: State, share: float) -> None:
 
 
 @kernel
-def _fade(certificate: Record, lowest: int, keep: float) -> None:
+def _fade(certificate: Certificate, lowest: int, keep: float) -> None:
     certificate.audits[lowest] *= keep
     certificate.wrong[lowest] *= keep
     certificate.audited_weakness[lowest] *= keep
@@ -119,7 +119,7 @@ def review_certificates(state: State, given_up: float) -> None:
 
 
 @kernel
-def _review(state: State, certificate: Record) -> None:
+def _review(state: State, certificate: Certificate) -> None:
     allowed = 1 - certificate.target
     earlier = certificate.proven or GRADES + 1
     certificate.proven, certificate.slack, certificate.audit_chance, certificate.covering = UNGRADED, 0.0, 0.0, False

@@ -6,8 +6,8 @@ from stream_app.engine.compiled import kernel
 from stream_app.engine.promise.audits import ANSWERING, outstanding
 from stream_app.engine.promise.certificate import BETS, COMFORT, PROOF, certificate_of, evidence_for, tallied, winnings
 from stream_app.engine.promise.coverage import audits_to_cover, is_covered
-from stream_app.engine.promise.records import GRADES, UNGRADED
-from stream_app.engine.state.layout import Record, State
+from stream_app.engine.promise.records import GRADES, UNGRADED, Certificate
+from stream_app.engine.state.layout import State, Task
 
 # Numbers of audits, each as the errors that the target allows in them: 45 is 900 audits at a target of 0.95.
 MOST_SOUGHT = 45  # a proof that would take more is not tried
@@ -22,7 +22,7 @@ SUSPECTED, SUSPECTED_CHANCE = 1.5, 0.25  # nats of suspicion, and the audits tha
 
 
 @kernel
-def proof_chance(state: State, task: Record) -> tuple[float, int]:
+def proof_chance(state: State, task: Task) -> tuple[float, int]:
     """The chance that a label which has just stopped is audited for a proof, and the lowest grade that shares it."""
     certificate = certificate_of(state, task.label)
     if certificate.covering and certificate.proven <= task.grade and not is_covered(certificate, task):
@@ -31,7 +31,7 @@ def proof_chance(state: State, task: Record) -> tuple[float, int]:
 
 
 @kernel
-def seek_proof(state: State, certificate: Record) -> None:
+def seek_proof(state: State, certificate: Certificate) -> None:
     allowed, log = 1 - certificate.target, state.gauges[0].audit_log
     if not (state.rules[0].seeks_proof and (state.controls[0].experts_answer or log.returned < ANSWERING)):
         return
@@ -46,7 +46,7 @@ def seek_proof(state: State, certificate: Record) -> None:
 
 
 @kernel
-def worth_proving(state: State, certificate: Record) -> tuple[int, float]:
+def worth_proving(state: State, certificate: Certificate) -> tuple[int, float]:
     """The grade that adds the most labels for its audits, and their number. UNGRADED if there is none."""
     most, proven = MOST_SOUGHT / max(1 - certificate.target, 1e-9), certificate.proven
     best, best_needed, greatest = UNGRADED, 0.0, LEAST_GAIN * certificate.labels[UNGRADED]
@@ -61,7 +61,7 @@ def worth_proving(state: State, certificate: Record) -> tuple[int, float]:
 
 
 @kernel
-def audits_needed(state: State, certificate: Record, lowest: int, goal: float) -> float:
+def audits_needed(state: State, certificate: Certificate, lowest: int, goal: float) -> float:
     """How many more would bring the evidence to `goal` if they go as expected. Infinite if they would not."""
     audits, wrong = tallied(state, certificate, lowest)
     allowed = 1 - certificate.target

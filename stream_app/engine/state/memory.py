@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable
 from itertools import islice
+from typing import Any, cast
 
 import numpy as np
 
+from stream_app.engine.record import Array, Table
 from stream_app.engine.state import layout
-from stream_app.engine.state.layout import State, Table
+from stream_app.engine.state.layout import State
 from stream_app.engine.state.rulebook import Rulebook
-from stream_app.engine.stopping.records import MOVE, ODDS_BINS, PROSPECT, STEP_SPREADS
+from stream_app.engine.stopping.records import ODDS_BINS, STEP_SPREADS, Move, Prospect
 from stream_app.engine.tasks.chance import task_hashes
 from stream_app.errors import InputError
 
@@ -17,8 +19,12 @@ BY_WORKER = [name for name, part in layout.MODEL.items() if part.rows.startswith
 BY_TYPE = [name for name, part in layout.MODEL.items() if part.rows == "type"]
 
 
-def _resized(table: Table, *shape: int) -> Table:
-    larger = np.zeros(shape + table.shape[len(shape) :], table.dtype)
+def _zeros(shape: tuple[int, ...], record: np.dtype[Any]) -> Array[Any]:
+    return cast(Array[Any], np.zeros(shape, record))
+
+
+def _resized(table: Table, *shape: int) -> Array[Any]:
+    larger = _zeros(shape + table.shape[len(shape) :], table.dtype)
     larger[tuple(map(slice, table.shape))] = table
     return larger
 
@@ -37,16 +43,16 @@ class Memory:
         self.state = State(
             rules=rulebook.rules,
             label_rules=rulebook.label_rules,
-            worker_rules=np.zeros(FIRST_ROWS, layout.WORKER_RULES),
+            worker_rules=layout.WorkerRules.zeros(FIRST_ROWS),
             least_skills=rulebook.least_skills,
-            **{name: np.zeros(self._shape(part, FIRST_ROWS), part.record) for name, part in layout.MODEL.items()},
-            routing=np.zeros(1, layout.ROUTING),
-            tasks=np.zeros(FIRST_ROWS, layout.TASK),
-            entries=np.zeros(FIRST_ROWS, layout.ENTRY),
-            scratch=np.zeros(labels, layout.SCRATCH),
-            prospects=np.zeros((2, ODDS_BINS), PROSPECT),
-            moves=np.zeros((ODDS_BINS, len(STEP_SPREADS)), MOVE),
-            progress=np.zeros(1, layout.PROGRESS),
+            **{name: _zeros(self._shape(part, FIRST_ROWS), part.record) for name, part in layout.MODEL.items()},
+            routing=layout.Routing.zeros(1),
+            tasks=layout.Task.zeros(FIRST_ROWS),
+            entries=layout.Entry.zeros(FIRST_ROWS),
+            scratch=layout.Scratch.zeros(labels),
+            prospects=_zeros((2, ODDS_BINS), Prospect.dtype),
+            moves=Move.zeros(ODDS_BINS, len(STEP_SPREADS)),
+            progress=layout.Progress.zeros(1),
         )
         self._fitted_tasks, self._fitted_workers, self._spare_entries = 0, 1, 0
 
@@ -62,9 +68,7 @@ class Memory:
 
     def forget_tasks(self) -> None:
         self.tasks, self.task_names, self._fitted_tasks, self._spare_entries = {}, [], 0, 0
-        self.state = self.state._replace(
-            tasks=np.zeros(FIRST_ROWS, layout.TASK), entries=np.zeros(FIRST_ROWS, layout.ENTRY)
-        )
+        self.state = self.state._replace(tasks=layout.Task.zeros(FIRST_ROWS), entries=layout.Entry.zeros(FIRST_ROWS))
         self.state.progress["entries"] = 0
 
     def add_workers(self, names: Iterable[str | None]) -> list[int]:

@@ -1,9 +1,11 @@
 """A policy as the arrays that kernels read."""
 
 import math
+from typing import cast
 
 import numpy as np
 
+from stream_app.engine.record import Array
 from stream_app.engine.state import layout
 from stream_app.errors import InputError
 from stream_app.majority import FOOLED_DIFFICULTY, least_skills
@@ -19,7 +21,7 @@ class Rulebook:
         self.labels: list[str | None] = [*policy.labels, None]  # so that NO_LABEL indexes None
         self.blocked = frozenset(policy.blocked)
         self.rules = self._rules()
-        self.label_rules = np.zeros(len(policy.labels), layout.LABEL_RULES)
+        self.label_rules = layout.LabelRules.zeros(len(policy.labels))
         self.label_rules["target"] = policy.target
         for field, targets in (("target", policy.label_targets), ("recall", policy.recall_targets)):
             for label, target in targets.items():
@@ -27,11 +29,9 @@ class Rulebook:
         own = [self.code(label) for label in policy.label_targets]
         self.label_rules["certificate"] = min(set(range(len(policy.labels))).difference(own), default=0)
         self.label_rules["certificate"][own] = own
-        self.least_skills = np.zeros(0)
-        if policy.rule == "binomial":
-            self.least_skills = np.array(
-                least_skills(len(policy.labels), policy.target, policy.bias, policy.max_answers), float
-            )
+        binomial = policy.rule == "binomial"
+        skills = least_skills(len(policy.labels), policy.target, policy.bias, policy.max_answers) if binomial else ()
+        self.least_skills = cast(Array[float], np.array(skills, float))
 
     def code(self, label: str | None) -> int:
         if label is None:
@@ -42,7 +42,7 @@ class Rulebook:
             raise InputError(f"unknown label {label!r}: the policy has {known}")
         return code
 
-    def _rules(self) -> layout.Table:
+    def _rules(self) -> Array[layout.Rules]:
         policy = self.policy
         guess = 1 / len(policy.labels)
         for_answers = (policy.task_budget or math.inf) - (policy.expert_price or 0)  # any task may need an expert
@@ -79,7 +79,9 @@ class Rulebook:
             "spot_checks": 0 if policy.expert_price else policy.spot_checks,  # the ledger draws its own
             "strictness": self._strictness(min(policy.max_answers, affordable)),
         }
-        return np.array([tuple(fields[name] for name in layout.RULES.names or ())], layout.RULES)
+        rules = layout.Rules.zeros(1)
+        rules[0] = tuple(fields[name] for name in rules.dtype.names or ())
+        return rules
 
     def _strictness(self, cap: int) -> list[float]:
         """Another rule, or another k, may be looser for some tasks, so either direction counts."""

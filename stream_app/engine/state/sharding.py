@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from stream_app.engine.compiled import entry_point
-from stream_app.engine.state.layout import Table
+from stream_app.engine.record import Table
 
 _SEED, _MIX, _BITS = 0x9747B28C, 0x5BD1E995, 0xFFFFFFFF
 

@@ -7,7 +7,7 @@ from stream_app.engine.model.calibration import confidence, log_odds
 from stream_app.engine.model.difficulty import type_skill
 from stream_app.engine.model.skill import pool_skill, worker_skill
 from stream_app.engine.promise.certificate import certificate_of
-from stream_app.engine.state.layout import ANSWER, BUDGET, ONE, UNREACHABLE, UNVERIFIED, Record, State
+from stream_app.engine.state.layout import ANSWER, BUDGET, ONE, UNREACHABLE, UNVERIFIED, Evidence, State, Task
 from stream_app.engine.stopping.counting import OUT_OF_REACH
 from stream_app.engine.stopping.forecast import drift, expected_answers, gain
 from stream_app.engine.stopping.lookahead import odds_worth_reaching
@@ -30,12 +30,12 @@ TOP_SKILL_FADE = 0.999  # for each stopped task, so that a star who left is forg
 
 
 @kernel
-def is_probe(state: State, task: Record) -> bool:
+def is_probe(state: State, task: Task) -> bool:
     return draw(task, PROBE_DRAW) < (SUSPICIOUS_PROBE_SHARE if state.controls[0].suspicious else PROBE_SHARE)
 
 
 @kernel
-def adaptive_need(state: State, task: Record, tied: bool) -> tuple[int, int, int]:
+def adaptive_need(state: State, task: Task, tied: bool) -> tuple[int, int, int]:
     """The fewest further answers that could settle the task, how many are expected, and the reason if that is none."""
     rules, skill = state.rules[0], type_skill(state, task.type, pool_skill(state))
     step, by_price = gain(skill, rules.labels), rules.whole_job or rules.spend > 0
@@ -65,7 +65,7 @@ def adaptive_need(state: State, task: Record, tied: bool) -> tuple[int, int, int
 
 
 @kernel
-def _enough(state: State, task: Record) -> float:
+def _enough(state: State, task: Task) -> float:
     """The log-odds at which independent workers would have done."""
     label, controls = max(task.label, 0), state.controls[0]
     enough = log_odds(state.label_rules[label].target)
@@ -76,7 +76,7 @@ def _enough(state: State, task: Record) -> float:
 
 
 @kernel
-def _further_for_proof(state: State, task: Record, more: int, step: float) -> int:
+def _further_for_proof(state: State, task: Task, more: int, step: float) -> int:
     """The answers beyond `more` that would make the label provable. None if no proof can come of them."""
     label = max(task.label, 0)
     if not state.controls[0].experts_answer:
@@ -104,7 +104,7 @@ def _doubt(share: float, allowed: float) -> float:
 
 
 @kernel
-def _falls_short(state: State, task: Record, step: float) -> bool:
+def _falls_short(state: State, task: Task, step: float) -> bool:
     """Whether truths show, by two standard errors, that all the answers left would not reach the target."""
     checked, target = state.pool[0].checked, state.label_rules[max(task.label, 0)].target
     room = float(max(state.rules[0].cap - task.answers, 0))
@@ -113,7 +113,7 @@ def _falls_short(state: State, task: Record, step: float) -> bool:
 
 
 @kernel
-def _is_hopeless(state: State, task: Record, missing: float, skill: float) -> bool:
+def _is_hopeless(state: State, task: Task, missing: float, skill: float) -> bool:
     """Whether the answers that are left are expected to fall short."""
     rules = state.rules[0]
     left = max(max(rules.cap, HORIZON) - task.answers, 0)
@@ -127,7 +127,7 @@ def _top_gain(state: State) -> float:
 
 
 @kernel
-def top_skill(state: State, task: Record) -> float:
+def top_skill(state: State, task: Task) -> float:
     best, row = 0.0, task.first
     while row:
         if state.entries[row].kind == ANSWER:
@@ -137,6 +137,6 @@ def top_skill(state: State, task: Record) -> float:
 
 
 @kernel
-def note_top_skill(state: State, evidence: Record) -> None:
+def note_top_skill(state: State, evidence: Evidence) -> None:
     controls = state.controls[0]
     controls.top_skill = max(controls.top_skill * TOP_SKILL_FADE, evidence.top_skill)

@@ -2,13 +2,13 @@
 
 from stream_app.engine.compiled import kernel
 from stream_app.engine.model.skill import worker_skill
-from stream_app.engine.state.layout import ANSWER, FIXED, K_OF_N, LEAD, NO_LABEL, Record, State
+from stream_app.engine.state.layout import ANSWER, FIXED, K_OF_N, LEAD, NO_LABEL, State, Task
 
 OUT_OF_REACH = -1
 
 
 @kernel
-def counted_label(state: State, task: Record) -> tuple[int, bool]:
+def counted_label(state: State, task: Task) -> tuple[int, bool]:
     """The rule's label, and whether another has as many votes."""
     rules = state.rules[0]
     if rules.rule == K_OF_N and state.scratch[rules.positive].votes >= rules.k:
@@ -18,7 +18,7 @@ def counted_label(state: State, task: Record) -> tuple[int, bool]:
 
 
 @kernel
-def counted_need(state: State, task: Record) -> tuple[int, int]:
+def counted_need(state: State, task: Task) -> tuple[int, int]:
     """The fewest further answers that could meet the rule, and how many are expected (or OUT_OF_REACH)."""
     rules = state.rules[0]
     leader, lead = _leader(state, NO_LABEL)
@@ -54,7 +54,7 @@ def _leader(state: State, excluded: int) -> tuple[int, int]:
 
 
 @kernel
-def _binomial_n_min(state: State, task: Record) -> int:
+def _binomial_n_min(state: State, task: Task) -> int:
     """The planner's N_min at the mean skill of this task's workers."""
     total, count = 0.0, 0
     row = task.first

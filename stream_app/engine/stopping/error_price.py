@@ -7,17 +7,9 @@ import math
 
 from stream_app.engine.compiled import kernel
 from stream_app.engine.promise.ledger import RESERVE, errors_per_doubt, margin
-from stream_app.engine.state.layout import (
-    ANSWER,
-    ASSUMED,
-    MORE_NEEDED,
-    NO_LABEL,
-    PREDICTION,
-    Record,
-    State,
-)
+from stream_app.engine.state.layout import ANSWER, ASSUMED, MORE_NEEDED, NO_LABEL, PREDICTION, Evidence, State, Task
 from stream_app.engine.stopping.lookahead import Outlook, look_ahead, odds_place
-from stream_app.engine.stopping.records import WAITING_ROWS
+from stream_app.engine.stopping.records import WAITING_ROWS, Forecast
 from stream_app.engine.tasks.money import awaits_expert, spent
 
 LOWEST, HIGHEST = 0.1, 1e5  # times the price of an answer, and of the dearer of an answer and an expert
@@ -36,7 +28,7 @@ TRUSTED_ERRORS, TRUSTED_ANSWERS = 2.0, 50.0  # what the forecasts are worth agai
 
 
 @kernel
-def keep_pace(state: State, evidence: Record) -> None:
+def keep_pace(state: State, evidence: Evidence) -> None:
     pace, before, after = state.gauges[0].pace, evidence.before, evidence.after
     _count_waiting(state, before, -1)
     _count_waiting(state, after, 1)
@@ -67,7 +59,7 @@ def keep_pace(state: State, evidence: Record) -> None:
 
 
 @kernel
-def _count_waiting(state: State, task: Record, sign: int) -> None:
+def _count_waiting(state: State, task: Task, sign: int) -> None:
     pace = state.gauges[0].pace
     pace.awaited += sign * awaits_expert(task)
     if task.reason == MORE_NEEDED and task.label != NO_LABEL:
@@ -178,7 +170,7 @@ def _horizon(tasks: float, horizon: tuple[float, float, float]) -> float:
 
 
 @kernel
-def _corrected(record: Record, trusted: float) -> float:
+def _corrected(record: Forecast, trusted: float) -> float:
     """What came, for each unit that was forecast."""
     return float((max(record.came, 0.0) + trusted) / (max(record.forecast, 0.0) + trusted))
 

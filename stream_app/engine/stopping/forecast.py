@@ -3,7 +3,7 @@
 import math
 
 from stream_app.engine.compiled import kernel
-from stream_app.engine.state.layout import BUDGET, CLOSED, Record, State
+from stream_app.engine.state.layout import BUDGET, CLOSED, State, Task
 from stream_app.engine.tasks.chance import ROUNDING_DRAW, draw
 
 HUNDREDTHS = 100
@@ -24,7 +24,7 @@ def drift(skill: float, labels: int) -> float:
 
 
 @kernel
-def expected_answers(state: State, task: Record, goal: float, skill: float) -> int:
+def expected_answers(state: State, task: Task, goal: float, skill: float) -> int:
     """Further answers until the log-odds reach `goal`, by Wald's identity, corrected by what past tasks took."""
     rules, pool = state.rules[0], state.pool[0]
     expected = max((_headway(goal) - _headway(task.odds)) / drift(skill, rules.labels), 1.0)
@@ -36,7 +36,7 @@ def expected_answers(state: State, task: Record, goal: float, skill: float) -> i
 
 
 @kernel
-def review_forecast(state: State, task: Record) -> None:
+def review_forecast(state: State, task: Task) -> None:
     """Record what a task took until it first stopped beside its first forecast, unless it was cut short."""
     if task.forecast and task.reason not in (CLOSED, BUDGET):
         state.pool[0].forecast += task.forecast

@@ -5,7 +5,7 @@ import math
 from stream_app.engine.compiled import kernel
 from stream_app.engine.model.calibration import confidence, log_odds
 from stream_app.engine.model.posterior import beats, weigh_answers
-from stream_app.engine.state.layout import ADAPTIVE, BUDGET, MORE_NEEDED, NO_LABEL, RULE_MET, UNREACHABLE, Record, State
+from stream_app.engine.state.layout import ADAPTIVE, BUDGET, MORE_NEEDED, NO_LABEL, RULE_MET, UNREACHABLE, State, Task
 from stream_app.engine.stopping.adaptive import adaptive_need
 from stream_app.engine.stopping.counting import counted_label, counted_need
 from stream_app.engine.stopping.recall import cautious_label, recall_shortfall
@@ -13,7 +13,7 @@ from stream_app.engine.tasks.money import money_left
 
 
 @kernel
-def judge(state: State, task: Record) -> tuple[int, bool]:
+def judge(state: State, task: Task) -> tuple[int, bool]:
     """Set the task's label, confidence, n_min and request.
 
     Returns the reason that the policy gives, and whether the label is *clear*: nothing but audits keeps it from being
@@ -47,7 +47,7 @@ def judge(state: State, task: Record) -> tuple[int, bool]:
 
 
 @kernel
-def buy(state: State, task: Record) -> int:
+def buy(state: State, task: Task) -> int:
     """Cut the task's request to what the budgets allow, and return its reason."""
     rules = state.rules[0]
     money = money_left(state)

@@ -1,7 +1,7 @@
 """The safe launch: a new or looser policy is spot-checked, and a counting rule that misses the target falls back."""
 
 from stream_app.engine.compiled import kernel
-from stream_app.engine.state.layout import BUDGET, MORE_NEEDED, NO_LABEL, Record, State
+from stream_app.engine.state.layout import BUDGET, MORE_NEEDED, NO_LABEL, State, Task
 from stream_app.engine.stopping.judge import buy
 
 FALLBACK_ANSWERS = 3
@@ -21,14 +21,14 @@ def compare_policy(state: State) -> tuple[bool, bool]:
 
 
 @kernel
-def spot_check(state: State, task: Record) -> None:
+def spot_check(state: State, task: Task) -> None:
     """Call it as a task gets its first label: the tasks that stop first are no fair sample."""
     if state.controls[0].spot_checks > 0 and task.truth == NO_LABEL:
         task.audit = task.spot_checked = True
 
 
 @kernel
-def hold_back(state: State, task: Record, reason: int) -> int:
+def hold_back(state: State, task: Task, reason: int) -> int:
     """The reason of an open task, given the policy's.
 
     Audits judge the label at which the policy would have stopped. Were they to judge the fallback's, it would end

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from stream_app.engine.compiled import kernel
 from stream_app.engine.model.calibration import chance_right, credence, floor, log_odds
-from stream_app.engine.state.layout import COIN, CROWD, Record, State, Table
+from stream_app.engine.record import Array
+from stream_app.engine.state.layout import COIN, CROWD, State, Task
 from stream_app.engine.stopping.forecast import LEAST_GAIN, gain
-from stream_app.engine.stopping.records import ODDS_BINS, PLANNED_ANSWERS, STEP_SPREADS, WAITING_ROWS
+from stream_app.engine.stopping.records import ODDS_BINS, PLANNED_ANSWERS, STEP_SPREADS, WAITING_ROWS, Prospect, Span
 
 HIGHEST_ODDS = 10.0
 CURIOUS_TASKS = 300  # the first answers of a whole job are worth up to twice as much, for what they teach about workers
@@ -49,7 +50,7 @@ def escalation_chance(state: State, error_price: float, doubt: float) -> float:
 
 
 @kernel
-def odds_worth_reaching(state: State, task: Record) -> float:
+def odds_worth_reaching(state: State, task: Task) -> float:
     """The log-odds up to which answers are worth buying, or the task's own if the next one is not."""
     span = state.controls[0].worth_buying[min(task.answers, PLANNED_ANSWERS - 1)]
     return float(span.high if span.low < task.odds < span.high else task.odds)
@@ -105,16 +106,18 @@ def _lay_out_steps(state: State) -> None:
     mean *= 1 + CURIOUS_TASKS / (CURIOUS_TASKS + state.gauges[0].pace.tasks) * rules.whole_job
     rival = 1 / math.sqrt(rules.labels - 1)  # the runner-up's share of the chance that the leader is wrong
     for place in range(ODDS_BINS):
-        odds, moves = _odds_at(state, float(place)), state.moves[place]
+        odds = _odds_at(state, float(place))
         for size in range(len(STEP_SPREADS)):
             step = max(mean + STEP_SPREADS[size] * spread, LEAST_GAIN)
-            move, fallen = moves[size], odds - math.log(1 - rival + rival * math.exp(step))
+            move, fallen = state.moves[place, size], odds - math.log(1 - rival + rival * math.exp(step))
             move.up, move.fallen, move.down = odds_place(state, odds + step), fallen, odds_place(state, fallen)
             move.leader = odds_place(state, max(fallen, log_odds(rival / (1 + math.exp(odds))) + step))
 
 
 @kernel
-def _one_more(state: State, after: Table, place: int, now: float, real: float, least: float) -> tuple[float, float]:
+def _one_more(
+    state: State, after: Array[Prospect], place: int, now: float, real: float, least: float
+) -> tuple[float, float]:
     """The errors and the cost to expect once the next answer is in."""
     errors = cost = 0.0
     for size in range(len(STEP_SPREADS)):
@@ -131,7 +134,7 @@ def _one_more(state: State, after: Table, place: int, now: float, real: float, l
 
 
 @kernel
-def _between(prospects: Table, place: float) -> tuple[float, float, float]:
+def _between(prospects: Array[Prospect], place: float) -> tuple[float, float, float]:
     below = min(int(place), ODDS_BINS - 2)
     low, high, part = prospects[below], prospects[below + 1], place - below
     return (
@@ -142,7 +145,7 @@ def _between(prospects: Table, place: float) -> tuple[float, float, float]:
 
 
 @kernel
-def _mark_span(state: State, prospects: Table, span: Record) -> None:
+def _mark_span(state: State, prospects: Array[Prospect], span: Span) -> None:
     span.low, span.high = math.inf, -math.inf
     for place in range(ODDS_BINS):
         saving = prospects[place].saving

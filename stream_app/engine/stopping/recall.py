@@ -5,7 +5,7 @@ import math
 from stream_app.engine.compiled import kernel
 from stream_app.engine.model.calibration import credence
 from stream_app.engine.model.posterior import beats
-from stream_app.engine.state.layout import Record, State
+from stream_app.engine.state.layout import State, Task
 
 LEAST_MISS = 1e-9  # keeps a recall target of 1 finite
 
@@ -21,7 +21,7 @@ def cautious_label(state: State, likeliest: int) -> int:
 
 
 @kernel
-def recall_shortfall(state: State, task: Record) -> float:
+def recall_shortfall(state: State, task: Task) -> float:
     """The log-odds that the task's label must still gain.
 
     By Wald's bound, tasks that stop only at a support below m for a label miss at most the share m of that label.

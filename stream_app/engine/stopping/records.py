@@ -1,6 +1,8 @@
 """The arrays that the price of an error needs."""
 
-import numpy as np
+from typing import Annotated
+
+from stream_app.engine.record import Array, Float32, Int32, Record
 
 ODDS_BINS = 40
 PLANNED_ANSWERS = 24  # a task with more is treated as the last of these
@@ -8,27 +10,54 @@ WAITING_ROWS = 8  # the same, in the count of open tasks
 STEP_SPREADS = (-1.22, 0.0, 1.22)  # standard deviations: three equally likely workers who stand for the pool
 
 
-def _floats(*names: str) -> np.dtype[np.void]:
-    return np.dtype([(name, "<f8") for name in names])
+class Span(Record):
+    """The log-odds between which one more answer is worth its price."""
+
+    low: Float32
+    high: Float32
 
 
-WORTH_BUYING = ("worth_buying", [("low", "<f4"), ("high", "<f4")], (PLANNED_ANSWERS,))
-"""By a task's answers, the log-odds between which one more is worth its price."""
+class Forecast(Record):
+    """The last outlook, and how the recent ones turned out."""
 
-_FORECAST = _floats("each", "open", "forecast", "came")  # the last outlook, and how the recent ones turned out
-PACE = np.dtype(
-    [
-        *((name, "<i8") for name in ("tasks", "new_tasks", "awaited", "events", "reprice_at")),
-        ("between_batches", "?"),
-        ("spend", "<f8"),
-        ("allowance", "<f8"),  # what that spend has given the tasks so far, less what they took
-        ("errors", _FORECAST),
-        ("cost", _FORECAST),
-        ("steps", _floats("count", "total", "squares")),  # the log-odds of recent answers
-        ("unassisted", "<f8"),  # recent tasks that began with an answer,
-        ("assisted", "<f4", (ODDS_BINS,)),  # and those that began with predictions, by their odds
-        ("waiting", "<i4", (WAITING_ROWS, ODDS_BINS)),  # open tasks, by answers and odds
-    ]
-)
-PROSPECT = _floats("confidence", "errors", "cost", "saving")  # at the best choice; what one more answer saves
-MOVE = _floats("up", "down", "leader", "fallen")  # places after an answer that agrees or not; the log-odds of `down`
+    each: float
+    open: float
+    forecast: float
+    came: float
+
+
+class Moments(Record):
+    count: float
+    total: float
+    squares: float
+
+
+class Pace(Record):
+    tasks: int
+    new_tasks: int
+    awaited: int
+    events: int
+    reprice_at: int
+    between_batches: bool
+    spend: float
+    allowance: float  # what that spend has given the tasks so far, less what they took
+    errors: Forecast
+    cost: Forecast
+    steps: Moments  # the log-odds of recent answers
+    unassisted: float  # recent tasks that began with an answer,
+    assisted: Annotated[Array[Float32], ODDS_BINS]  # and those that began with predictions, by their odds
+    waiting: Annotated[Array[Int32], WAITING_ROWS, ODDS_BINS]  # open tasks, by answers and odds
+
+
+class Prospect(Record):
+    confidence: float
+    errors: float  # with `cost`, at the best choice
+    cost: float
+    saving: float  # by one more answer
+
+
+class Move(Record):
+    up: float  # with `down`, the place after an answer that agrees or not
+    down: float
+    leader: float
+    fallen: float  # the log-odds of `down`

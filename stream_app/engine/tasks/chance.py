@@ -7,7 +7,7 @@ from itertools import repeat
 import numpy as np
 
 from stream_app.engine.compiled import kernel
-from stream_app.engine.state.layout import Record
+from stream_app.engine.state.layout import Task
 
 AUDIT_DRAW, PROBE_DRAW, ROUNDING_DRAW, ESCALATION_DRAW = 1, 2, 3, 4
 
@@ -18,7 +18,7 @@ def task_hashes(queue: str, tasks: Iterable[str]) -> list[int]:
 
 
 @kernel
-def draw(task: Record, purpose: int) -> float:
+def draw(task: Task, purpose: int) -> float:
     """Uniform in [0, 1), and independent between purposes. The mixing is SplitMix64's."""
     bits = np.uint64(task.hash) + np.uint64(purpose) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from stream_app.engine.compiled import entry_point, kernel
+from stream_app.engine.record import Table
 from stream_app.engine.state.layout import (
     ANONYMOUS,
     ANSWER,
@@ -12,9 +13,10 @@ from stream_app.engine.state.layout import (
     RETRACT,
     SKIP,
     SUPERSEDED,
-    Record,
+    Delivery,
+    Event,
     State,
-    Table,
+    Task,
 )
 
 REPEAT = -1
@@ -30,13 +32,13 @@ def _subject(kind: int) -> int:
 
 
 @kernel
-def stated_time(event: Record, delivery: Record) -> int:
+def stated_time(event: Event, delivery: Delivery) -> int:
     """0 if there is none. A time far after the event's arrival is a mistake, and would outrank every edit."""
     return 0 if 0 < delivery.arrived < event.time - CLOCK_SKEW else int(event.time)
 
 
 @kernel
-def find_replaced(state: State, task: Record, event: Record, kind: int, delivery: Record) -> int:
+def find_replaced(state: State, task: Task, event: Event, kind: int, delivery: Delivery) -> int:
     """The row of the entry that this event replaces, 0 if there is none, or REPEAT if the event must be ignored."""
     stands_alone = event.worker == ANONYMOUS and kind in (ANSWER, SKIP, BLOCKED)
     replaced = 0
@@ -58,7 +60,7 @@ def find_replaced(state: State, task: Record, event: Record, kind: int, delivery
 
 
 @kernel
-def write_entry(state: State, task: Record, event: Record, kind: int, delivery: Record, replaced: int) -> int:
+def write_entry(state: State, task: Task, event: Event, kind: int, delivery: Delivery, replaced: int) -> int:
     """Returns the entry's row."""
     row = replaced
     if not replaced or state.entries[replaced].id:
@@ -76,7 +78,7 @@ def write_entry(state: State, task: Record, event: Record, kind: int, delivery: 
 
 
 @kernel
-def _append(state: State, task: Record, task_row: int) -> int:
+def _append(state: State, task: Task, task_row: int) -> int:
     state.progress[0].entries += 1
     row: int = state.progress[0].entries
     state.entries[row].task = task_row

@@ -4,10 +4,13 @@ from stream_app.engine.compiled import entry_point, kernel
 from stream_app.engine.model.fading import still_holds
 from stream_app.engine.model.learning import teach, teach_answer
 from stream_app.engine.model.skill import worker_skill
+from stream_app.engine.promise.certificate import grade
 from stream_app.engine.promise.conclusion import conclude, forget_stop, is_certified
 from stream_app.engine.promise.records import ESCALATION
+from stream_app.engine.record import Table
 from stream_app.engine.state.layout import (
     ANSWER,
+    BASIS_POINTS,
     BLOCKED,
     BUDGET,
     CLOSE,
@@ -21,7 +24,6 @@ from stream_app.engine.state.layout import (
     MOST_WITNESSES,
     NO_LABEL,
     OVERRUN,
-    PER_MYRIAD,
     PREDICTION,
     REOPEN,
     RETRACT,
@@ -29,9 +31,12 @@ from stream_app.engine.state.layout import (
     TARGET_MET,
     TRUTH,
     UNTYPED,
-    Record,
+    Delivery,
+    Event,
+    Evidence,
+    Outcome,
     State,
-    Table,
+    Task,
 )
 from stream_app.engine.stopping.adaptive import top_skill
 from stream_app.engine.stopping.forecast import review_forecast
@@ -44,14 +49,14 @@ from stream_app.policy import MAX_CAP
 
 
 @kernel
-def entry_kind(event: Record, blocked: bool) -> int:
+def entry_kind(event: Event, blocked: bool) -> int:
     if blocked and event.kind in (ANSWER, PREDICTION):
         return BLOCKED if event.kind == ANSWER else SKIP
     return int(event.kind)
 
 
 @kernel
-def step(state: State, event: Record, kind: int, delivery: Record, evidence: Record) -> None:
+def step(state: State, event: Event, kind: int, delivery: Delivery, evidence: Evidence) -> None:
     """Take back what the task taught, apply the event, and teach again: edits and corrections need nothing more."""
     task = state.tasks[event.task]
     evidence.changed = False
@@ -85,7 +90,7 @@ def step(state: State, event: Record, kind: int, delivery: Record, evidence: Rec
         spot_check(state, task)
 
     entry = state.entries[write_entry(state, task, event, kind, delivery, replaced)]
-    entry.skill = round(PER_MYRIAD * worker_skill(state, event.worker))
+    entry.skill = round(BASIS_POINTS * worker_skill(state, event.worker))
     _apply(task, event, kind, replaced, had_answered)
     state.pool[0].changes += 1
     if busy:
@@ -93,7 +98,7 @@ def step(state: State, event: Record, kind: int, delivery: Record, evidence: Rec
     else:
         _decide(state, task, event, kind, evidence)
         contribute(state, task, 1)
-    entry.confidence = round(PER_MYRIAD * task.confidence)
+    entry.confidence = round(BASIS_POINTS * task.confidence)
     # No revision in the queue is higher, so a new task outranks one of its name that format 1 let expire.
     task.revision = task.revision + 1 if task.revision else state.pool[0].changes
     task.policy_version = state.rules[0].version
@@ -101,7 +106,7 @@ def step(state: State, event: Record, kind: int, delivery: Record, evidence: Rec
 
 
 @kernel
-def open_evidence(state: State, task: Record, event: Record, kind: int, evidence: Record) -> None:
+def open_evidence(state: State, task: Task, event: Event, kind: int, evidence: Evidence) -> None:
     """Call it before the event is written to the task."""
     evidence.changed, evidence.before = True, task
     evidence.kind, evidence.worker, evidence.label = kind, event.worker, event.label
@@ -123,7 +128,7 @@ def open_evidence(state: State, task: Record, event: Record, kind: int, evidence
 
 
 @kernel
-def _says_nothing_new(state: State, task: Record, event: Record, kind: int, replaced: int) -> bool:
+def _says_nothing_new(state: State, task: Task, event: Event, kind: int, replaced: int) -> bool:
     if kind == CLOSE:
         return bool(task.reason != MORE_NEEDED)
     if kind == REOPEN:
@@ -138,7 +143,7 @@ def _says_nothing_new(state: State, task: Record, event: Record, kind: int, repl
 
 
 @kernel
-def _apply(task: Record, event: Record, kind: int, replaced: int, had_answered: bool) -> None:
+def _apply(task: Task, event: Event, kind: int, replaced: int, had_answered: bool) -> None:
     if kind == ANSWER and not had_answered:
         task.answers += 1
     elif kind == PREDICTION:
@@ -161,7 +166,7 @@ def _apply(task: Record, event: Record, kind: int, replaced: int, had_answered: 
 
 
 @kernel
-def _decide(state: State, task: Record, event: Record, kind: int, evidence: Record) -> None:
+def _decide(state: State, task: Task, event: Event, kind: int, evidence: Evidence) -> None:
     """A stop is taken back only by a retraction or a reopening. Late answers can change its label and reason."""
     earlier, earlier_label = task.reason, task.label
     if earlier == MORE_NEEDED or kind in (ANSWER, PREDICTION):
@@ -169,7 +174,9 @@ def _decide(state: State, task: Record, event: Record, kind: int, evidence: Reco
         evidence.coherence, evidence.step = state.progress[0].coherence, state.progress[0].step
         if earlier == MORE_NEEDED:
             _go_on_or_stop(state, task, hold_back(state, task, reason), clear, evidence)
-        elif is_certified(state, task, clear) or (earlier == TARGET_MET and event.label == earlier_label == task.label):
+        elif (earlier == TARGET_MET and event.label == earlier_label == task.label) or is_certified(
+            state, task, clear, grade(state, task, clear)
+        ):
             set_reason(task, TARGET_MET)
         else:
             set_reason(task, DISPUTED if earlier in (TARGET_MET, DISPUTED) else reason or earlier)
@@ -178,19 +185,20 @@ def _decide(state: State, task: Record, event: Record, kind: int, evidence: Reco
 
 
 @kernel
-def _go_on_or_stop(state: State, task: Record, reason: int, clear: bool, evidence: Record) -> None:
+def _go_on_or_stop(state: State, task: Task, reason: int, clear: bool, evidence: Evidence) -> None:
     set_reason(task, CLOSED if reason == MORE_NEEDED and task.closed else reason)
     if task.reason == MORE_NEEDED or task.label == NO_LABEL:
         return
     review_forecast(state, task)
-    conclude(state, task, clear)
-    if is_certified(state, task, clear):
+    task_grade = grade(state, task, clear)
+    conclude(state, task, task_grade)
+    if is_certified(state, task, clear, task_grade):
         task.reason = TARGET_MET
     evidence.stopped, evidence.top_skill = True, top_skill(state, task)
 
 
 @kernel
-def set_reason(task: Record, reason: int) -> None:
+def set_reason(task: Task, reason: int) -> None:
     if task.reason == MORE_NEEDED:
         task.ending = CUT_SHORT if reason in (CLOSED, BUDGET) else DECIDED
     task.reason = reason
@@ -198,7 +206,7 @@ def set_reason(task: Record, reason: int) -> None:
 
 
 @kernel
-def _cannot_sway(state: State, task: Record, event: Record, kind: int) -> bool:
+def _cannot_sway(state: State, task: Task, event: Event, kind: int) -> bool:
     """Whether a task is so busy, and its label so far ahead, that this event need not have it weighed again."""
     if task.answers <= MAX_CAP or task.reason == MORE_NEEDED or kind not in (ANSWER, SKIP, BLOCKED):
         return False
@@ -208,7 +216,7 @@ def _cannot_sway(state: State, task: Record, event: Record, kind: int) -> bool:
 
 
 @kernel
-def _add_to_busy(state: State, task: Record, event: Record, kind: int) -> None:
+def _add_to_busy(state: State, task: Task, event: Event, kind: int) -> None:
     if kind == ANSWER:
         task.leeway -= event.label != task.label
         for place in range(len(task.lessons)):
@@ -217,7 +225,7 @@ def _add_to_busy(state: State, task: Record, event: Record, kind: int) -> None:
 
 
 @kernel
-def contribute(state: State, task: Record, sign: int) -> None:
+def contribute(state: State, task: Task, sign: int) -> None:
     """What an expired task once taught stays."""
     if not task.expired:
         teach(state, task, sign)
@@ -231,7 +239,7 @@ def report_all(state: State, outcomes: Table, first: int) -> None:
 
 
 @kernel
-def report(task: Record, outcome: Record) -> None:
+def report(task: Task, outcome: Outcome) -> None:
     gold, stopped = task.truth != NO_LABEL, task.reason != MORE_NEEDED
     outcome.revision, outcome.policy_version = task.revision, task.policy_version
     outcome.reason, outcome.answers = task.reason, task.answers

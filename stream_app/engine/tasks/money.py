@@ -11,15 +11,18 @@ from stream_app.engine.state.layout import (
     PREDICTION,
     SKIP,
     TRUTH,
-    Record,
+    Account,
+    Event,
+    Evidence,
     State,
+    Task,
 )
 from stream_app.events import MAX_PAID
 from stream_app.policy import EXPERT_ANSWERS
 
 
 @kernel
-def pay(state: State, task: Record, event: Record, evidence: Record) -> None:
+def pay(state: State, task: Task, event: Event, evidence: Evidence) -> None:
     """Call it before the event is applied. Editing an answer or a truth costs nothing more."""
     rules, own_price = state.rules[0], state.worker_rules[event.worker].price
     source, price = CROWD, 0.0
@@ -40,18 +43,18 @@ def pay(state: State, task: Record, event: Record, evidence: Record) -> None:
 
 
 @kernel
-def book(account: Record, evidence: Record) -> None:
+def book(account: Account, evidence: Evidence) -> None:
     account.spent[evidence.source] += round(evidence.paid / COIN)
     account.bought += evidence.bought
 
 
 @kernel
-def spent(account: Record) -> float:
+def spent(account: Account) -> float:
     return float(COIN * (account.spent[CROWD] + account.spent[MODELS] + account.spent[EXPERTS]))
 
 
 @kernel
-def awaits_expert(task: Record) -> bool:
+def awaits_expert(task: Task) -> bool:
     return bool(task.audit and task.reason and task.truth == NO_LABEL)
 
 

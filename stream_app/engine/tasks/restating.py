@@ -1,26 +1,23 @@
 """Events whose decisions are already published, decided again so that those decisions stand."""
 
-import numpy as np
-
 from stream_app.engine.compiled import kernel
-from stream_app.engine.state.layout import MORE_NEEDED, NO_LABEL, Record, State
+from stream_app.engine.record import Float32, Int8, Int16, Record
+from stream_app.engine.state.layout import MORE_NEEDED, NO_LABEL, Delivery, Event, Evidence, State, Task
 from stream_app.engine.tasks.history import find_replaced, stated_time
 from stream_app.engine.tasks.lifecycle import contribute, entry_kind, open_evidence, set_reason, step
 
-PUBLISHED = np.dtype(
-    [
-        ("revision", "<i8"),  # 0 if the event has no decision yet
-        ("reason", "i1"),
-        ("label", "<i2"),
-        ("confidence", "<f4"),
-        ("audit", "?"),
-        ("blocked", "?"),  # whether the event's worker was at the time
-    ]
-)
+
+class Restated(Record):
+    revision: int  # 0 if the event has no decision yet
+    reason: Int8
+    label: Int16
+    confidence: Float32
+    audit: bool
+    blocked: bool  # whether the event's worker was at the time
 
 
 @kernel
-def step_as_published(state: State, event: Record, delivery: Record, published: Record, evidence: Record) -> None:
+def step_as_published(state: State, event: Event, delivery: Delivery, published: Restated, evidence: Evidence) -> None:
     """A replay meets events in another order, and must not contradict what platforms have acted on."""
     task, kind = state.tasks[event.task], entry_kind(event, published.blocked)
     revision, reason = task.revision, task.reason
@@ -43,7 +40,7 @@ def step_as_published(state: State, event: Record, delivery: Record, published: 
 
 
 @kernel
-def _is_overtaken(state: State, event: Record, kind: int, delivery: Record) -> bool:
+def _is_overtaken(state: State, event: Event, kind: int, delivery: Delivery) -> bool:
     """Whether its successor from another partition came first."""
     replaced = find_replaced(state, state.tasks[event.task], event, kind, delivery)
     if replaced <= 0:
@@ -53,7 +50,7 @@ def _is_overtaken(state: State, event: Record, kind: int, delivery: Record) -> b
 
 
 @kernel
-def _restate(task: Record, published: Record) -> None:
+def _restate(task: Task, published: Restated) -> None:
     set_reason(task, published.reason)
     if task.truth == NO_LABEL and task.reason != MORE_NEEDED:  # other decisions do not show it
         task.audit = published.audit

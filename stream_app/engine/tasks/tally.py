@@ -9,14 +9,14 @@ from stream_app.engine.state.layout import (
     OVERLAP_BINS,
     OVERRUN,
     TARGET_MET,
-    Record,
     State,
+    Task,
 )
 from stream_app.engine.tasks.money import awaits_expert
 
 
 @kernel
-def tally(state: State, task: Record, sign: int) -> None:
+def tally(state: State, task: Task, sign: int) -> None:
     pool = state.pool[0]
     if sign > 0:  # gold that was sent ahead may never be handed out
         task.ordered = task.request * (task.label != NO_LABEL)

@@ -10,8 +10,9 @@ import numpy as np
 from stream_app.engine import batch
 from stream_app.engine.compiled import entry_point
 from stream_app.engine.model.posterior import weigh_answers
+from stream_app.engine.record import Table
 from stream_app.engine.state import layout
-from stream_app.engine.state.layout import PER_MYRIAD
+from stream_app.engine.state.layout import BASIS_POINTS
 from stream_app.engine.state.memory import Memory
 from stream_app.engine.tasks import lifecycle
 from stream_app.errors import NotFoundError
@@ -55,7 +56,7 @@ class Explanation(msgspec.Struct, frozen=True):
 
 def latest_decisions(memory: Memory) -> list[Decision]:
     """Of every task in the memory. Their ids are empty, since an id belongs to an event."""
-    outcomes = np.empty(len(memory.tasks), layout.OUTCOME)
+    outcomes = np.empty(len(memory.tasks), layout.Outcome.dtype)
     lifecycle.report_all(memory.state, outcomes, 0)
     return [d for d in batch.decisions(memory, outcomes, memory.tasks, [""] * len(outcomes)) if d.revision]
 
@@ -65,7 +66,7 @@ def explain(memory: Memory, task: str, policy_at: Callable[[int], Policy]) -> Ex
     row = memory.tasks.get(task)
     if row is None or not memory.state.tasks["revision"][row]:
         raise NotFoundError(f"the queue {memory.queue!r} holds no task {task!r}")
-    outcome = np.empty(1, layout.OUTCOME)
+    outcome = np.empty(1, layout.Outcome.dtype)
     lifecycle.report_all(memory.state, outcome, row)
     (decision,) = batch.decisions(memory, outcome, [task], [""])
     stored, labels, policy = memory.state.tasks[row], memory.rulebook.labels, policy_at(decision.policy_version)
@@ -102,7 +103,7 @@ def _probabilities(memory: Memory, row: int, decision: Decision) -> dict[str, fl
 
 
 @entry_point
-def _weigh(state: layout.State, tasks: layout.Table) -> None:
+def _weigh(state: layout.State, tasks: Table) -> None:
     weigh_answers(state, tasks[0])
 
 
@@ -111,7 +112,7 @@ def _steps(memory: Memory, row: int, labels: int) -> Iterator[Step]:
     while row:
         entry = memory.state.entries[row]
         decided = bool(entry["skill"])  # an entry that changed nothing was never weighed
-        skill = int(entry["skill"]) / PER_MYRIAD if decided and entry["kind"] == layout.ANSWER else None
+        skill = int(entry["skill"]) / BASIS_POINTS if decided and entry["kind"] == layout.ANSWER else None
         milliseconds = min(abs(int(entry["time"])), _LAST_MILLISECOND)
         yield Step(
             kind=_KINDS[int(entry["kind"])],
@@ -120,7 +121,7 @@ def _steps(memory: Memory, row: int, labels: int) -> Iterator[Step]:
             time=_EPOCH + timedelta(milliseconds=milliseconds) if milliseconds else None,
             skill=skill,
             weight=skill and round(math.log(skill * (labels - 1) / (1 - skill)), 2),
-            confidence=int(entry["confidence"]) / PER_MYRIAD if decided else None,
+            confidence=int(entry["confidence"]) / BASIS_POINTS if decided else None,
         )
         row = entry["next"]
 

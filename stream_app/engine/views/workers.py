@@ -10,7 +10,8 @@ import numpy as np
 from stream_app.engine.compiled import entry_point
 from stream_app.engine.model.posterior import error_share
 from stream_app.engine.model.skill import class_ease, class_skill, pool_skill, shifted, worker_posteriors, worker_skill
-from stream_app.engine.state.layout import State, Table
+from stream_app.engine.record import Table
+from stream_app.engine.state.layout import State
 from stream_app.engine.state.memory import Memory
 from stream_app.errors import InputError
 from stream_app.events import WorkerOrder
