@@ -19,6 +19,7 @@ class Load:
     queues: int = 1
     partitions: int = 8
     instances: int = 1
+    models: int = 0  # each takes the place of one of a task's answers
 
     @property
     def policy(self) -> Policy:
@@ -34,5 +35,9 @@ class Load:
             start = f'{{"queue": "q{t % self.queues}", "task": "{prefix}{t}", '
             if n == ANSWERS_PER_TASK - 1 and run.gold[t]:
                 yield f"{prefix}{t}", f'{start}"type": "truth", "label": "c{run.truth[t]}"}}'
+            elif n < self.models:
+                chances = [0.8 if c == run.labels[t, n] else 0.2 / (self.labels - 1) for c in range(self.labels)]
+                stated = ", ".join(f'"c{label}": {chance:.4f}' for label, chance in enumerate(chances))
+                yield f"{prefix}{t}", f'{start}"type": "prediction", "model": "m{n}", "probabilities": {{{stated}}}}}'
             else:
                 yield f"{prefix}{t}", f'{start}"worker": "w{run.workers[t, n]}", "label": "c{run.labels[t, n]}"}}'

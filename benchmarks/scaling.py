@@ -1,4 +1,4 @@
-"""The service's cost per event as labels, workers, queues, partitions and instances grow."""
+"""The service's cost per event as labels, workers, models, queues, partitions and instances grow."""
 
 from benchmarks.load import Load
 from benchmarks.measuring import servers
@@ -7,6 +7,7 @@ from benchmarks.service import measure
 SIZES = {
     "labels": (2, 10, 100, 1000),
     "workers": (100, 10_000, 1_000_000),
+    "models": (1, 4),
     "queues": (30, 1000),
     "partitions": (1, 64),
     "instances": (2, 4),

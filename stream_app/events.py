@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Callable
 from datetime import datetime
 from difflib import get_close_matches
 from functools import lru_cache
@@ -100,12 +101,16 @@ class Prediction(_Event):
     """The probability of `label`, if the model gives one."""
 
     @model_validator(mode="after")
-    def _check_claim(self) -> Self:
-        if self.probabilities is None and self.label is None:
-            raise ValueError("a prediction needs probabilities or a label")
-        if self.probabilities is not None and not 0 < (total := sum(self.probabilities.values())) <= 1 + ROUNDING:
-            raise ValueError(f"probabilities: they add up to {total:.3g}, and must add up to 1 at most, and not to 0")
+    def _check(self) -> Self:
+        _check_claim(self.probabilities, self.label)
         return self
+
+
+def _check_claim(probabilities: dict[str, float] | None, label: str | None) -> None:
+    if probabilities is None and label is None:
+        raise ValueError("a prediction needs probabilities or a label")
+    if probabilities is not None and not 0 < (total := sum(probabilities.values())) <= 1 + ROUNDING:
+        raise ValueError(f"probabilities: they add up to {total:.3g}, and must add up to 1 at most, and not to 0")
 
 
 class Skip(_Event):
@@ -138,8 +143,14 @@ Event = Answer | Truth | Skip | Retract | Close | Reopen | Prediction
 EVENT_TYPES: dict[str, type[Event]] = {model.model_fields["type"].default: model for model in get_args(Event)}
 EventFields = dict[str, Any]
 
-_answer_fields = {name: Annotated[field.annotation, field] for name, field in Answer.model_fields.items()}
-_read_answer = TypeAdapter(TypedDict("AnswerFields", _answer_fields)).validator.validate_json  # type: ignore[operator]
+
+def _fields_reader(model: type[Event], **overrides: Any) -> Callable[[bytes], EventFields]:
+    fields = {name: Annotated[field.annotation, field] for name, field in model.model_fields.items()}
+    return TypeAdapter(TypedDict("Fields", fields | overrides)).validator.validate_json  # type: ignore[operator]
+
+
+_read_answer = _fields_reader(Answer)
+_read_prediction = _fields_reader(Prediction, type=Literal["prediction"])  # with no type, it would be an answer
 
 
 def parse_event(raw: bytes | None) -> Event:
@@ -195,15 +206,17 @@ def _parse_by_type(raw: bytes) -> Event:
 
 
 def parse_fields(raw: bytes | None) -> EventFields:
-    """The same as `vars(parse_event(raw))`. An answer, as nearly every event is, is read without making a model."""
+    """The same as `vars(parse_event(raw))`. Answers and predictions are read without making a model."""
     if raw and len(raw) <= MAX_EVENT_BYTES:
         try:
-            fields: EventFields = _read_answer(raw)
-            if fields["worker"] is None:
+            if raw.find(b'"prediction"') > 0:
+                fields = _read_prediction(raw)
+                _check_claim(fields["probabilities"], fields["label"])
+            elif (fields := _read_answer(raw))["worker"] is None:
                 refuse_misnamed_worker(raw)
             return fields
-        except ValidationError:
-            pass
+        except ValueError:
+            pass  # another type of event, or an error that `parse_event` words
     return vars(parse_event(raw))
 
 

@@ -23,6 +23,7 @@ fields = st.fixed_dictionaries(
         "type": st.sampled_from(list(EVENT_TYPES)),
         "worker": ids,
         "id": ids,
+        "probabilities": st.dictionaries(st.sampled_from([*LABELS, "prediction"]), st.floats(0, 1.1)),
         "time": st.datetimes().map(str) | st.integers() | st.floats(),
     },
 )
@@ -54,6 +55,11 @@ def test_a_record_is_an_event_that_can_be_decided_or_has_a_dead_letter(raw):
 @given(events)
 def test_an_event_survives_the_wire(event):
     assert parse_event(event_json(event)) == event
+    assert parse_fields(event_json(event)) == vars(event)
+
+
+def test_an_answer_may_have_the_label_prediction():
+    assert parse_fields(b'{"task": 1, "worker": "ann", "label": "prediction"}')["type"] == "answer"
 
 
 @pytest.mark.parametrize("parse", [parse_event, parse_fields])

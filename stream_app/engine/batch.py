@@ -1,7 +1,6 @@
 """Events as the rows that kernels read, and their outcomes as decisions."""
 
 import hashlib
-import heapq
 import math
 import struct
 from collections import defaultdict
@@ -43,24 +42,29 @@ def _fingerprint(event_id: str) -> int:
 
 def two_likeliest(rulebook: Rulebook, prediction: EventFields) -> tuple[int, int, int, int]:
     """Two labels, and the log-odds of each over one of the others. Labels that are not named share what is left."""
-    labels, stated = len(rulebook.policy.labels), prediction["probabilities"]
+    codes, stated = rulebook.exact_codes, prediction["probabilities"]
     if stated is None:
         stated = {prediction["label"]: UNSTATED_CONFIDENCE if (sure := prediction["confidence"]) is None else sure}
-    chances = defaultdict[int, float](float)
+    if not stated.keys() <= codes.keys():
+        stated = _respelt(rulebook, stated)
+    labels, total = len(codes), sum(stated.values())
+    if unnamed := labels - len(stated):
+        named, total = total, max(total, 1.0)
+        stated = stated | dict.fromkeys(islice(filterfalse(stated.__contains__, codes), 2), (total - named) / unnamed)
+    top, second = sorted(stated, key=stated.__getitem__, reverse=True)[:2]
+    doubt = LEAST_DOUBT * total / labels
+    first_chance, second_chance = stated[top] + doubt, stated[second] + doubt
+    rest = (total - stated[top] - stated[second]) / (labels - 2) + doubt if labels > 2 else second_chance
+    lead, second_lead = round(NAT * math.log(first_chance / rest)), round(NAT * math.log(second_chance / rest))
+    return codes[top], codes[second], lead, second_lead
+
+
+def _respelt(rulebook: Rulebook, stated: dict[str, float]) -> dict[str, float]:
+    """Under the policy's spelling of each label."""
+    chances = defaultdict[str, float](float)
     for label, chance in stated.items():
-        chances[rulebook.code(label)] += chance
-    named = sum(chances.values())
-    total = named if len(chances) == labels else max(named, 1.0)
-    unnamed = (total - named) / max(labels - len(chances), 1)
-    chances |= dict.fromkeys(islice(filterfalse(chances.__contains__, range(labels)), 2), unnamed)
-    top, second = heapq.nlargest(2, chances, key=chances.__getitem__)
-    first_chance, second_chance = chances[top] / total, chances[second] / total
-    rest = (1 - first_chance - second_chance) / (labels - 2) if labels > 2 else second_chance
-    doubt = LEAST_DOUBT / labels
-    lead, second_lead = (
-        math.log((chance + doubt) / (max(rest, 0) + doubt)) for chance in (first_chance, second_chance)
-    )
-    return top, second, max(round(NAT * lead), 0), max(round(NAT * second_lead), 0)
+        chances[rulebook.policy.labels[rulebook.code(label)]] += chance
+    return chances
 
 
 def encode(memory: Memory, event: EventFields) -> bytes:

@@ -18,6 +18,7 @@ class Rulebook:
     def __init__(self, policy: Policy, version: int) -> None:
         self.policy, self.version = policy, version
         self.codes = {spelt: code for code, label in enumerate(policy.labels) for spelt in (label, label_key(label))}
+        self.exact_codes = {label: code for code, label in enumerate(policy.labels)}
         self.labels: list[str | None] = [*policy.labels, None]  # so that NO_LABEL indexes None
         self.blocked = frozenset(policy.blocked)
         self.rules = self._rules()
