@@ -23,7 +23,6 @@ FEW_ANSWERS = 40  # here both strengths double: with few answers, a worker would
 EVEN_SHARE = 0.35  # how much of the pool's confusion is an even spread, so that one label cannot swallow another
 VOTE_SHARE = 0.2  # how much of a task's belief is its plain vote, where workers err together
 SLIGHT_BLOC = 0.95  # luck alone leaves every worker more than this weight
-TRUTH_WEIGHT = 5  # tasks of consensus that a task with a truth is worth
 MOST_PASSES = 50
 TOLERANCE = 1e-3  # the mean change of a task's probabilities at which the passes end
 MAX_CELLS = 200_000_000  # a table of 800 MB
@@ -98,11 +97,13 @@ class Answers:
         return bloc_weights(self._given, self._workers, self._labels, confusion, shares)
 
     def _learn(self, truth: Codes, belief: Chances) -> tuple[Chances, Chances, Chances]:
-        """The workers' confusion, the pool's, and each label's share of the tasks. It overwrites `belief`."""
+        """The workers' confusion, the pool's, and each label's share of the tasks. It overwrites `belief`.
+
+        A task with a truth weighs no more than another: experts are given the hard ones, on which workers do worst.
+        """
         known = np.flatnonzero(truth >= 0)
         belief[:, known] = np.arange(len(belief))[:, None] == truth[known]
         shares = (belief.sum(axis=1, dtype=float) + 1) / (len(truth) + len(belief))
-        belief[:, known] *= TRUTH_WEIGHT
         counts = self._given.T @ belief.T
         pool = self._by_label @ counts + 1 + np.eye(len(shares))
         pool /= pool.sum(axis=0)

@@ -13,6 +13,8 @@ CONFIDENCE_BANDS = 4  # a model counts as one worker for each band of its confid
 SHARPNESSES, VOTE_SHARES = (0.25, 0.35, 0.5, 0.7, 1, 1.4), (0, 0.05, 0.1, 0.2, 0.35, 0.5)
 FEWEST_TRUTHS = 50  # fewer say less about the confidence than the defaults do
 MOST_TRUTHS = 5_000  # more add only time
+STRATA = 5  # of the tasks, by confidence
+BELIEF_STRENGTH = 2  # truths that the model's belief is worth in each
 STRANGE_TRUTH = 0.002  # the chance of a truth that nothing explains, so that one slip cannot flatten all the rest
 
 
@@ -52,17 +54,32 @@ def infer(coded: Coded) -> Inference:
 
 def _calibrate(answers: Answers, truth: Codes) -> tuple[float, float]:
     """The sharpness and vote share that best foretell each half of the truths from a fit that lacks it."""
-    known = np.random.default_rng(0).permutation(np.flatnonzero(truth >= 0))[:MOST_TRUTHS]
+    order = np.random.default_rng(0).permutation(len(truth))
+    known, sample = order[truth[order] >= 0][:MOST_TRUTHS], order[:MOST_TRUTHS]
     settings = list(product(SHARPNESSES, VOTE_SHARES))
     scores = np.zeros(len(settings))
     for half in (known[::2], known[1::2]):
-        others = truth.copy()
+        others, tasks = truth.copy(), np.append(half, sample)
         others[half] = -1
         fit = answers.fit(others)
-        fit = fit._replace(evidence=fit.evidence[:, half], votes=fit.votes[:, half])
-        told = [_tempered(fit, *setting).probabilities()[truth[half], np.arange(len(half))] for setting in settings]
-        scores += np.log(np.array(told) + STRANGE_TRUTH).sum(axis=1)
+        fit = fit._replace(evidence=fit.evidence[:, tasks], votes=fit.votes[:, tasks])
+        outcomes = _outcomes(fit.probabilities(), truth[half])
+        scores += [np.vdot(outcomes, np.log(_tempered(fit, *s).probabilities() + STRANGE_TRUTH)) for s in settings]
     return settings[scores.argmax()]
+
+
+def _outcomes(chances: Chances, truth: Codes) -> Chances:
+    """At [label, task], the weight of each outcome. The first tasks have a truth, and the rest are a random sample.
+
+    Truths speak only for tasks that are about as sure as theirs. Where there are few, the model's own belief stands.
+    """
+    confidence, checked = chances.max(axis=0), np.arange(chances.shape[1]) < len(truth)
+    strata = np.quantile(confidence[~checked], np.arange(1, STRATA) / STRATA).searchsorted(confidence)
+    truths, tasks = (np.bincount(strata[part], minlength=STRATA)[strata] for part in (checked, ~checked))
+    outcomes: Chances = chances * BELIEF_STRENGTH
+    outcomes[:, checked] = (np.arange(len(chances))[:, None] == truth) * tasks[checked]
+    outcomes /= truths + BELIEF_STRENGTH
+    return outcomes
 
 
 def _tempered(fit: Fit, sharpness: float, vote_share: float) -> Fit:

@@ -86,6 +86,21 @@ def test_the_review_list_has_the_least_sure_tasks_and_most_of_the_errors():
     assert wrong.is_in(review["task"].implode()).mean() > 2 * review.height / TASKS
 
 
+@pytest.mark.parametrize("reviewed", [150, 600])
+def test_the_truth_of_the_least_sure_tasks_does_the_others_no_harm(reviewed):
+    answers = crowd(independent(0.45, 0.5, 0.55, 0.6, 0.85))
+    answers = answers.with_columns(worker=pl.col("worker") * 30 + pl.col("task") % 30)
+    before = Aggregation(answers)
+    hard = before.review["task"][:reviewed]
+    after = aggregate(answers, pl.DataFrame({"task": hard, "label": TRUTH[hard]}))
+    old, new = (
+        labels.with_columns(right=pl.col("label") == TRUTH).filter(~pl.col("task").is_in(hard.implode()))
+        for labels in (before.labels, after)
+    )
+    assert new["right"].mean() >= old["right"].mean() - 0.003
+    assert abs((new["confidence"] - new["right"]).mean()) <= abs((old["confidence"] - old["right"]).mean()) + 0.01
+
+
 @pytest.mark.parametrize(
     "ids",
     [[7, 10], ["007", " 7"], [1.5, 2.0], pd.Categorical(["b", "a"]), pd.to_datetime(["2026-01-02", "2026-01-01"])],
