@@ -142,6 +142,8 @@ def _adaptive(job: Job, plan: Plan, adaptive: Adaptive) -> Iterator[str]:
     price = job.expert_price or EXPERT_ANSWERS * job.price
     experts = f"an expert at {price:g} for {adaptive.experts:.1%} of the tasks" if adaptive.experts else "no expert"
     yield f"          {adaptive.certified:.0%} certified, with {experts} and a cap of {adaptive.max_answers}"
+    if adaptive.expert_use != "audits":
+        yield "          the budget has no room for the audits that certify labels"
     if adaptive.recall is not None:
         yield f"          {adaptive.recall:.1%} of the rare class is found"
     if adaptive.accuracy + 2 * adaptive.accuracy_error < plan.target:

@@ -8,9 +8,9 @@ import numpy as np
 from stream_app.engine.replay import replay
 from stream_app.engine.state.layout import NO_LABEL, TARGET_MET
 from stream_app.planner.job import Job
-from stream_app.planner.policies import adaptive_fields, stopping_fields
+from stream_app.planner.policies import adaptive_fields, expert_uses, stopping_fields
 from stream_app.planner.pool import SAMPLED_TASKS, Pool
-from stream_app.planner.results import Adaptive, Plan
+from stream_app.planner.results import Adaptive, ExpertUse, Plan
 from stream_app.policy import EXPERT_ANSWERS, Policy, label_key, make_policy
 from stream_app.simulation import Crowd, simulate
 from stream_app.simulation.crowd import Simulation
@@ -19,11 +19,23 @@ USUAL_TASKS = 5000
 FEWEST_RUNS, MOST_RUNS = 5, 50
 
 
-def forecast(job: Job, pool: Pool, plan: Plan, recorded: Simulation | None, audited: bool = True) -> Adaptive:
+def forecast(job: Job, pool: Pool, plan: Plan, recorded: Simulation | None) -> Adaptive:
+    """Audits are worth their price only while the budget has room for them and for the target."""
+    tried = []
+    for use in expert_uses(job):
+        found = _forecast(job, pool, plan, recorded, use)
+        fits = not job.budget or round(found.cost, 6) <= job.budget
+        if not job.budget or (fits and use == "audits" and (found.accuracy >= plan.target or not job.expert_price)):
+            return found
+        tried.append((fits, found.recall or found.accuracy, found))
+    return max(tried, key=lambda entry: entry[:2])[2]
+
+
+def _forecast(job: Job, pool: Pool, plan: Plan, recorded: Simulation | None, use: ExpertUse) -> Adaptive:
     """The engine learns as it goes, so each run is as long as the job, and the error is taken between runs."""
     tasks = min(job.tasks or USUAL_TASKS, SAMPLED_TASKS)
     runs = min(max(SAMPLED_TASKS // tasks, FEWEST_RUNS), MOST_RUNS)
-    fields = {"labels": list(range(pool.classes)), **stopping_fields(job, plan), **adaptive_fields(job, audited)}
+    fields = {"labels": list(range(pool.classes)), **stopping_fields(job, plan), **adaptive_fields(job, use)}
     if job.budget and job.tasks:
         fields |= {"budget": job.budget * tasks / job.tasks, "expected_tasks": tasks}
     positive = 0
@@ -38,10 +50,8 @@ def forecast(job: Job, pool: Pool, plan: Plan, recorded: Simulation | None, audi
     answers, accuracy, certified, experts, found, positives = figures.mean(axis=0).tolist()
     answers_error, accuracy_error, *_ = (figures.std(axis=0, ddof=1) / math.sqrt(runs)).tolist()
     cost = job.cost(answers + experts * (job.expert_price / job.price if job.expert_price else EXPERT_ANSWERS))
-    if audited and job.budget and cost > job.budget and not job.expert_price:
-        return forecast(job, pool, plan, recorded, audited=False)
     recall = found / positives if rare and positives else None
-    return Adaptive(answers, answers_error, accuracy, accuracy_error, certified, experts, recall, cost, cap)
+    return Adaptive(answers, answers_error, accuracy, accuracy_error, certified, experts, recall, cost, cap, use)
 
 
 def _simulated(pool: Pool, plan: Plan, tasks: int, cap: int, seed: int) -> Simulation:

@@ -7,7 +7,7 @@ import numpy as np
 from stream_app.errors import InputError
 from stream_app.planner.job import Job
 from stream_app.planner.pool import without_bias
-from stream_app.planner.results import Plan
+from stream_app.planner.results import ExpertUse, Plan
 from stream_app.policy import MAX_CAP, Policy, Rule, make_policy
 
 
@@ -28,8 +28,8 @@ def planned_policy(job: Job, plan: Plan, rule: Rule | None = None) -> Policy:
         fields["rule"] = rule
 
     if fields.get("rule", "adaptive") == "adaptive":
-        # Audits that have no price are outside a policy's budget, so a budget with no room for them gets none.
-        fields |= adaptive_fields(job, audited=plan.adaptive.experts > 0 if plan.adaptive else not plan.remedies)
+        uses = expert_uses(job)
+        fields |= adaptive_fields(job, plan.adaptive.expert_use if plan.adaptive else uses[-1 if plan.remedies else 0])
 
     rare = plan.rare_class
     if fields.get("rule") == "fixed":
@@ -63,11 +63,26 @@ def stopping_fields(job: Job, plan: Plan) -> dict[str, Any]:
     }
 
 
-def adaptive_fields(job: Job, audited: bool) -> dict[str, Any]:
+def expert_uses(job: Job) -> list[ExpertUse]:
+    """Those that the job's money allows, from the most use to the least."""
+    if not job.budget:
+        return ["audits"]
+    if not job.expert_price:
+        return ["audits", "none"]
+    if job.tasks:
+        return ["audits", "hard_tasks", "none"]
+    return ["audits", "none"] if job.budget >= job.expert_price + job.price else ["none"]
+
+
+def adaptive_fields(job: Job, use: ExpertUse) -> dict[str, Any]:
     fields: dict[str, Any] = {"expected_tasks": job.tasks} if job.budget and job.tasks else {}
-    if job.expert_price:
-        return fields | {"expert_price": job.expert_price}
-    return fields if audited or not job.budget else fields | {"audit_share": 0, "spot_checks": 0}
+    if use != "audits":
+        fields |= {"audit_share": 0, "spot_checks": 0, "expert_price": None}
+    if use != "none" and job.expert_price:
+        fields["expert_price"] = job.expert_price
+    if use == "hard_tasks" and job.budget and job.tasks:
+        fields["spend_per_task"] = job.budget / job.tasks
+    return fields
 
 
 def _policy_skill(job: Job, plan: Plan) -> float:

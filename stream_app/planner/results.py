@@ -82,6 +82,10 @@ class TaskType(Struct, frozen=True):
     n_min: int | None
 
 
+ExpertUse = Literal["audits", "hard_tasks", "none"]
+"""What a policy asks experts for. With their price, `audits` also sends them the hard tasks."""
+
+
 class Adaptive(Struct, frozen=True):
     """Means over simulated jobs, with one standard error."""
 
@@ -97,6 +101,7 @@ class Adaptive(Struct, frozen=True):
     cost: float
     """With the experts."""
     max_answers: int
+    expert_use: ExpertUse
 
 
 class Plan(Struct, frozen=True, kw_only=True):

@@ -36,3 +36,13 @@ def test_a_pilot_that_levels_off_is_replayed_and_not_simulated():
     misled = truth.with_columns(label=pl.col("label") ^ (pl.col("task") % 5 == 0).cast(int))
     adaptive = plan(Job(adaptive=True, tasks=2000), read_pilot(answers, misled)).adaptive
     assert (adaptive.max_answers, adaptive.accuracy) == (5, pytest.approx(0.79, abs=0.03))
+
+
+@pytest.mark.parametrize("money", [{"tasks": 2000, "budget": 300}, {"tasks": None, "budget": 0.15}])
+@pytest.mark.parametrize("expert_price", [0.1, 1])
+def test_experts_on_offer_never_make_a_budget_buy_less_accuracy(money, expert_price):
+    alone, job = (Job(**JOB | money | priced) for priced in ({}, {"expert_price": expert_price}))
+    result = plan(job)
+    assert result.adaptive.accuracy >= min(plan(alone).adaptive.accuracy, 0.95)
+    assert round(result.adaptive.cost, 6) <= job.budget
+    assert planned_policy(job, result).is_whole_job == (result.adaptive.expert_use == "audits")
