@@ -4,6 +4,7 @@ from stream_app.backtest.findings import Findings
 from stream_app.backtest.forecast import Estimate, Forecast
 from stream_app.backtest.scoring import FEWEST_TRUTHS
 from stream_app.backtest.sweep import AS_ACCURATE, Sweep
+from stream_app.engine.views.proportion import wilson_interval
 from stream_app.policy import Policy
 
 SLIGHT_SAVING = 0.02
@@ -12,6 +13,18 @@ MOSTLY_EXPERTS = 0.8
 
 def percent(share: float | None) -> str:
     return "n/a" if share is None else f"{share:.1%}"
+
+
+def measured(right: float, scored: int) -> str:
+    """A share of few is told only as a range."""
+    if scored >= FEWEST_TRUTHS or not scored:
+        return percent(right / scored if scored else None)
+    return "{:.0%} to {:.0%}".format(*wilson_interval(right, scored))
+
+
+def accuracy(result: Findings, share: Estimate | None) -> str:
+    truths = result.source.tape.truths
+    return measured(share.value * truths, truths) if share else "n/a"
 
 
 def money(amount: float) -> str:
@@ -49,17 +62,21 @@ def saved(result: Findings, forecast: Forecast) -> float:
 
 def shows_saving(result: Findings, sweep: Sweep) -> bool:
     """Whether the evidence shows less money and no real loss of accuracy."""
-    best = sweep.cheaper
-    as_accurate = sweep.evidence == "enough" and best.gain is not None and best.gain.high >= -AS_ACCURATE
-    return as_accurate and not best.alarming and best.cost.high < (1 - SLIGHT_SAVING) * result.today.cost
+    if sweep.evidence != "enough" or not (best := sweep.cheaper) or best.alarming:
+        return False
+    return best.cost.high < (1 - SLIGHT_SAVING) * result.today.cost
+
+
+def is_held_back(sweep: Sweep) -> bool:
+    return sweep.limited and not sweep.cheaper
 
 
 def headline(result: Findings, sweep: Sweep) -> str:
-    saving = saved(result, sweep.cheaper)
+    saving = saved(result, sweep.proposal)
     if sweep.evidence == "guessing":
         return "These answers are no better than guesses."
-    if sweep.cheaper.alarming and sweep.cheaper.policy.budget:
-        return "The policy's budget runs out before the job is done."
+    if is_held_back(sweep):
+        return f"The policy's {_limit(result, sweep)} is too low for today's labels."
     if shows_saving(result, sweep):
         return f"You could pay {saving:.0%} less, and keep today's accuracy."
     if sweep.evidence == "enough":
@@ -70,12 +87,14 @@ def headline(result: Findings, sweep: Sweep) -> str:
 
 
 def certainty(result: Findings, sweep: Sweep) -> str:
-    best, truths, accuracy = sweep.cheaper, result.source.tape.truths, result.today.accuracy
+    best, truths = sweep.proposal, result.source.tape.truths
     text = f"Another {counted(result.score.tasks, 'task')} would cost {_between(result, best.cost)}."
-    if not accuracy:
+    if not truths:
         return f"{text} With no true label, workers who agree may be wrong together."
     if sweep.evidence != "enough" or not best.gain:
-        return f"{text} On {counted(truths, 'true label')}, today's accuracy is somewhere {_range(accuracy)}."
+        return (
+            f"{text} On {counted(truths, 'true label')}, today's accuracy is {accuracy(result, result.today.accuracy)}."
+        )
     low, high = (f"{100 * end:+.1f}".replace("-", "\N{MINUS SIGN}") for end in best.gain[1:])
     return f"{text} Checked on {counted(truths, 'true label')}, accuracy would change by {low} to {high} points."
 
@@ -85,8 +104,9 @@ def next_step(result: Findings, sweep: Sweep) -> str:
         return (
             "Check that the truth and the answers mean the same by each label. Then mend the instructions or the pool."
         )
-    if sweep.cheaper.alarming and sweep.cheaper.policy.budget:
-        return "Raise the budget or take it out, and backtest again."
+    if is_held_back(sweep):
+        within = " Question 2 has the best policy within it." * bool(sweep.better)
+        return f"Raise the {_limit(result, sweep)} or take it out, and backtest again.{within}"
     if sweep.evidence != "enough":
         if result.score.tasks < FEWEST_TRUTHS:
             return f"Collect at least {FEWEST_TRUTHS} tasks with their true labels, and backtest again."
@@ -96,12 +116,18 @@ def next_step(result: Findings, sweep: Sweep) -> str:
         )
     if shows_saving(result, sweep):
         return "Try it on your next batch. `--save-policy FILE` writes the policy for the service."
-    return "Keep what you do now, or pay for more accuracy with question 2 or 3."
+    gains = [str(number) for number, found in enumerate(sweep.answers[1:], 2) if _is_better(found, sweep)]
+    return "Keep what you do now" + f", or get more accuracy with question {' or '.join(gains)}" * bool(gains) + "."
 
 
 def answers(result: Findings, sweep: Sweep) -> list[str]:
     """To each of the three questions."""
     cheaper, better, whole_job = (_described(result, answer) if answer else "" for answer in sweep.answers)
+    if not cheaper:
+        within = f" within the {_limit(result, sweep)}" * sweep.limited
+        cheaper = f"No policy{within} was shown to keep today's accuracy."
+    if sweep.better and sweep.better is sweep.cheaper:
+        better = "No policy that was tried is more accurate than that of question 1."
     if sweep.evidence != "enough":
         return [
             cheaper,
@@ -113,6 +139,8 @@ def answers(result: Findings, sweep: Sweep) -> list[str]:
         alone = f"This crowd cannot reach {100 * target:g}% alone: its best is {percent(sweep.crowd_alone)}"
     if sweep.whole_job and sweep.whole_job.experts.value > MOSTLY_EXPERTS:
         alone += ", and experts would do nearly all of the work"
+    if not sweep.whole_job:
+        whole_job = "No policy with experts reached it within the given policy's limits."
     met = [p for p in (*sweep.points, sweep.better) if p and p.accuracy and p.accuracy.low >= target]
     plain = min(met, key=lambda point: point.cost.value, default=None)
     if sweep.whole_job and plain and plain.cost.value < sweep.whole_job.cost.value:
@@ -121,6 +149,17 @@ def answers(result: Findings, sweep: Sweep) -> list[str]:
             f"met here for {money(plain.cost.value * result.score.tasks)}: {how(plain.policy)}."
         )
     return [cheaper, better or "No policy that was tried costs as little as today.", f"{alone}. {whole_job}".strip()]
+
+
+def _limit(result: Findings, sweep: Sweep) -> str:
+    policy = result.source.policy
+    if sweep.same_vote.starved:
+        return "budget"
+    return "budget for a task" if sweep.same_vote.policy.max_answers < policy.max_answers else "cap on answers"
+
+
+def _is_better(forecast: Forecast | None, sweep: Sweep) -> bool:
+    return bool(forecast and forecast is not sweep.cheaper and forecast.gain and forecast.gain.value > AS_ACCURATE)
 
 
 def _described(result: Findings, forecast: Forecast) -> str:
@@ -133,22 +172,17 @@ def _described(result: Findings, forecast: Forecast) -> str:
         else f"{-saving:.0%} more than"
     )
     experts = f", with an expert for {percent(forecast.experts.value)} of the tasks" * (forecast.experts.value > 0)
-    accuracy = (
-        forecast.accuracy
-        and f", and {percent(forecast.accuracy.value)} of the labels are right ({_range(forecast.accuracy)})"
-    )
+    right = f", and {accuracy(result, forecast.accuracy)} of the labels are right" * bool(forecast.accuracy)
+    if forecast.accuracy and result.source.tape.truths >= FEWEST_TRUTHS:
+        right += f" (from {percent(forecast.accuracy.low)} to {percent(forecast.accuracy.high)})"
     most = "up to " * forecast.policy.is_whole_job
     way = how(forecast.policy)
     return (
         f"{way[0].upper()}{way[1:]}. That takes {most}{forecast.answers.value:.2f} answers a task{experts}. "
-        f"It costs {most}{cost}, which is {change} today{accuracy or ''}."
+        f"It costs {most}{cost}, which is {change} today{right}."
     )
 
 
 def _between(result: Findings, cost: Estimate) -> str:
     low, high = (money(end * result.score.tasks) for end in cost[1:])
     return low if low == high else f"{low} to {high}"
-
-
-def _range(share: Estimate) -> str:
-    return f"from {percent(share.low)} to {percent(share.high)}"

@@ -55,7 +55,7 @@ def cost_against_accuracy(axes: Axes, result: Findings) -> None:
         if points:
             axes.plot(*zip(*sorted(points), strict=True), "o-", color=colour, markersize=3.5, label=name)
     axes.plot(result.today.cost, result.today.accuracy.value, "s", color=INK, label="today")
-    if (best := result.sweep.cheaper).accuracy:
+    if (best := result.sweep.cheaper) and best.accuracy:
         axes.plot(best.cost.value, best.accuracy.value, "*", color=INK, mfc="none", markersize=16, label="for less")
     axes.set(xlabel="Cost of a task", ylabel="Accuracy")
     axes.yaxis.set_major_formatter(PercentFormatter(1))

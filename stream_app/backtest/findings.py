@@ -59,14 +59,12 @@ class Findings:
         They are spread evenly from the most disputed task to the clearest. The disputed ones alone would make the
         crowd look worse than it is.
         """
-        tape = self.source.tape
-        tasks, _, votes = tape.leaders
-        agreement = np.bincount(tasks, votes) / np.bincount(tasks) / tape.recorded
-        unknown = np.random.default_rng(tape.seed).permutation(np.flatnonzero(tape.truth == NO_LABEL))
-        ranked, count = unknown[agreement[unknown].argsort(kind="stable")], min(REVIEW_TASKS, len(unknown))
+        tape, given = self.source.tape, self.source.given_truth
+        unknown = np.random.default_rng(tape.seed).permutation(np.flatnonzero(given == NO_LABEL))
+        ranked, count = unknown[tape.agreement[unknown].argsort(kind="stable")], min(REVIEW_TASKS, len(unknown))
         wanted = ranked[(2 * np.arange(count) + 1) * len(ranked) // max(2 * count, 1)]
-        rows = np.append(unknown[np.isin(unknown, wanted)], np.flatnonzero(tape.truth != NO_LABEL))
-        truth = pl.Series(self.played.memory.rulebook.labels)[tape.truth[rows]]
+        rows = np.append(unknown[np.isin(unknown, wanted)], np.flatnonzero(given != NO_LABEL))
+        truth = pl.Series(self.played.memory.rulebook.labels)[given[rows]]
         return pl.DataFrame({"task": self.source.task_names[rows], "truth": truth})
 
     @cached_property

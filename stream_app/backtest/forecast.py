@@ -16,8 +16,7 @@ from stream_app.policy import Policy
 
 TWO_JOBS = Z * math.sqrt(2)  # standard errors: the recorded job and the next each have their luck
 STEERING = 0.02  # how close the engine keeps to a spend per task, whatever the tasks
-OWN_ALERTS = ("target_at_risk", "budget")
-"""Those that a policy brings on itself. The others tell of the crowd."""
+USED_UP = 0.98  # of a budget
 
 
 class Estimate(NamedTuple):
@@ -62,6 +61,8 @@ class Forecast:
     """In accuracy over a plain vote of all the answers, on the same tasks. A lucky order does not raise it."""
     alarming: bool
     """The policy raised an alert by itself."""
+    starved: bool = False
+    """It used up its budget."""
 
     def figures(self) -> dict[str, Any]:
         named = {
@@ -110,8 +111,9 @@ def forecast(policy: Policy, orders: Sequence[Tape]) -> Forecast:
         less, more = (np.sort([value, shares.mean()]) - tape.vote_right.mean()).tolist()
         margin = Z * (right - tape.vote_right).std().item() / math.sqrt(tape.truths)
         gain = Estimate(less, less - margin, more + margin)
-    alarming = any(alert.kind in OWN_ALERTS for played in replays for _, alert in played.alerts)
-    return Forecast(policy, tasks, estimate((1, 0)), estimate((0, 1)), cost, accuracy, gain, alarming)
+    starved = max(found.cost for found in scores) >= USED_UP * (policy.budget or math.inf)
+    alarming = any(alert.kind == "target_at_risk" for played in replays for _, alert in played.alerts)
+    return Forecast(policy, tasks, estimate((1, 0)), estimate((0, 1)), cost, accuracy, gain, alarming, starved)
 
 
 def _spread(figures: Floats) -> float:

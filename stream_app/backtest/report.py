@@ -9,6 +9,7 @@ from markupsafe import Markup, escape
 
 from stream_app.backtest import advice, charts, wording
 from stream_app.backtest.findings import QUESTIONS, Findings
+from stream_app.backtest.scoring import FEWEST_TRUTHS
 
 WORKERS_SHOWN = 8
 LABELS_SHOWN = 30
@@ -59,6 +60,7 @@ def render(result: Findings) -> str:
         summary=result.summary,
         measure=result.measure,
         has_truth=result.source.tape.truths > 0,
+        well_scored=result.score.right.scored >= FEWEST_TRUTHS,
         has_workers=workers.height > 0,
         costliest=costliest.to_dicts(),
         made=date.today(),

@@ -14,7 +14,7 @@ from stream_app.engine.state.rulebook import Rulebook
 from stream_app.engine.tasks.chance import task_hashes
 from stream_app.events import DEFAULT_QUEUE
 from stream_app.formats import Recording
-from stream_app.formats.coded import Coded, code, one_queue, places
+from stream_app.formats.coded import Coded, Codes, code, one_queue, places
 from stream_app.policy import EXPERT_ANSWERS, Policy, make_policy
 
 
@@ -29,6 +29,8 @@ class Source:
     format: str
     left_out: dict[str, int]
     notes: list[str]
+    given_truth: Codes
+    """The tape has only as much of it as is a fair sample of the tasks."""
 
 
 def prepare(
@@ -73,8 +75,13 @@ def prepare(
         gold_share=gold,
         prices=Prices(policy.price, policy.expert_price or EXPERT_ANSWERS * policy.price, policy.worker_prices),
     )
-    times = answers.get_column("time", default=None)
-    return Source(tape, policy, names, times, recording.format, recording.left_out, notes)
+    fair, times = tape.with_fair_truth(), answers.get_column("time", default=None)
+    if unfair := tape.truths - fair.truths:
+        notes.append(
+            f"The tasks with a truth are more disputed than the rest, or less. To score a fair sample, "
+            f"{unfair:,} of the {tape.truths:,} truths were left out."
+        )
+    return Source(fair, policy, names, times, recording.format, recording.left_out, notes, tape.truth)
 
 
 def _predicted(coded: Coded, workers: pl.Series, rulebook: Rulebook) -> Table:

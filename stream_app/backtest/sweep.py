@@ -16,6 +16,8 @@ Evidence = Literal["enough", "no truth", "too little truth", "guessing"]
 OVERLAPS = (1, 2, 3, 4, 5, 7, 9, 11, 15, 20, 30, 50)
 LEADS = (2, 3, 4, 5, 7)
 SPENDS = (0.95, 0.85, 0.75, 0.67, 0.6, 0.53, 0.47, 0.41, 0.35, 0.3, 0.25, 0.2, 0.15, 0.1, 0.05)  # of today's cost
+WITHIN_BUDGET = 0.95  # the share of a budget that a steady spend can aim for, and not run out
+USUAL_CAP = Policy.model_fields["max_answers"].default
 MOST_SHUFFLES = 4
 SHUFFLED_ANSWERS = 100_000
 """Unless told, shuffle until about this many answers are played: a larger sample varies less."""
@@ -30,17 +32,26 @@ class Sweep:
     evidence: Evidence
     today: Today
     points: list[Forecast]
-    cheaper: Forecast
-    """Today's accuracy for less money. Without evidence, it stops a task once the rest could not change its vote."""
+    same_vote: Forecast
+    """It stops a task once the rest could not change its vote."""
+    limited: bool
+    """The given policy's budgets or cap do not allow even that."""
+    cheaper: Forecast | None
+    """Today's accuracy for less money. Without evidence, it is the same vote."""
     better: Forecast | None
     """The best accuracy for today's money."""
     whole_job: Forecast | None
     """The target over all tasks, with experts where they are needed."""
 
     @property
-    def answers(self) -> tuple[Forecast, Forecast | None, Forecast | None]:
+    def answers(self) -> tuple[Forecast | None, Forecast | None, Forecast | None]:
         """To the questions 1, 2 and 3."""
         return self.cheaper, self.better, self.whole_job
+
+    @property
+    def proposal(self) -> Forecast:
+        """What is set beside today's cost."""
+        return self.cheaper or self.better or self.same_vote
 
     @property
     def crowd_alone(self) -> float | None:
@@ -54,7 +65,8 @@ def sweep(tape: Tape, policy: Policy, shuffles: int | None, on_progress: Callabl
     today, sample = Today.of(tape), replace(tape.sample(), arrivals=None)
     if shuffles is None:
         shuffles = min(max(SHUFFLED_ANSWERS // len(sample.tasks), 1), MOST_SHUFFLES)
-    evidence, cap = _evidence(tape, today), min(tape.overlap, policy.max_answers)
+    paid_for = min((policy.task_budget or math.inf) / policy.price + 1e-6, policy.max_answers)
+    evidence, cap = _evidence(tape, today), min(tape.overlap, int(paid_for))
     base = policy.revised(
         rule="adaptive",
         **dict.fromkeys(["answers", "lead", "k", "positive", "expert_price", "spend_per_task"]),
@@ -76,23 +88,33 @@ def sweep(tape: Tape, policy: Policy, shuffles: int | None, on_progress: Callabl
             same_vote := run(alone.revised(rule="lead", lead=most // 2 + 1, max_answers=most))
         ).answers.high <= today.answers:
             break
+    limited = same_vote.starved or cap < min(tape.overlap, int(today.answers), USUAL_CAP)
+    found = Sweep(len(sample.truth), shuffles, evidence, today, [], same_vote, limited, None, None, None)
     if evidence != "enough":
-        return Sweep(len(sample.truth), shuffles, evidence, today, [], same_vote, None, None)
+        return replace(found, cheaper=None if limited else same_vote)
 
-    candidates, points = list(_candidates(alone, today, assisted=len(tape.predictions) > 0)), []
+    spends = [_rounded(share * today.cost) for share in SPENDS]
+    if policy.budget and (allowed := WITHIN_BUDGET * policy.budget / len(tape.truth)) < spends[0]:
+        spends = [_rounded(allowed), *(spend for spend in spends if spend < allowed)]
+    candidates, points = list(_candidates(alone, spends, assisted=len(tape.predictions) > 0)), []
     for candidate in candidates:
         points.append(run(candidate))
         on_progress(len(points), len(candidates))
     whole_job, mixed = None, []
-    if not policy.label_targets and tape.prices.expert <= (policy.task_budget or math.inf):
+    if not policy.label_targets and tape.prices.expert + policy.price <= (policy.task_budget or math.inf):
         known = [order.only(order.truth != NO_LABEL) for order in orders]  # only there can an expert be replayed
         whole_job = run(base.revised(expert_price=tape.prices.expert), known)
-        spends = (_rounded(share * today.cost) for share in SPENDS[:2])
-        mixed = [run(alone.revised(expert_price=tape.prices.expert, spend_per_task=spend), known) for spend in spends]
-    cheaper = cheapest([same_vote, *points], today) or same_vote
+        priced = alone.revised(expert_price=tape.prices.expert)
+        mixed = [run(priced.revised(spend_per_task=spend), known) for spend in spends[:2]]
+        reached = whole_job.accuracy and (whole_job.accuracy.value if whole_job.starved else whole_job.accuracy.high)
+        whole_job = whole_job if (reached or 0) >= policy.target else None
+    cheaper = cheapest([same_vote, *points], today)
+    if not (cheaper or limited) and same_vote.gain and same_vote.gain.high >= -AS_ACCURATE:
+        cheaper = same_vote
     # Where less money seemed to buy more accuracy, that was luck.
-    better = most_accurate([p for p in (same_vote, *points, *mixed) if p.cost.value >= cheaper.cost.value], today)
-    return Sweep(len(sample.truth), shuffles, evidence, today, points, cheaper, better, whole_job)
+    least = cheaper.cost.value if cheaper else 0
+    better = most_accurate([point for point in (same_vote, *points, *mixed) if point.cost.value >= least], today)
+    return replace(found, points=points, cheaper=cheaper, better=better, whole_job=whole_job)
 
 
 def cheapest(points: Sequence[Forecast], today: Today) -> Forecast | None:
@@ -116,7 +138,10 @@ def _affordable(points: Sequence[Forecast], today: Today) -> list[tuple[Forecast
     return [
         (point, point.gain)
         for point in points
-        if point.gain and not point.alarming and point.cost.high <= today.cost and point.answers.value <= today.answers
+        if point.gain
+        and not (point.alarming or point.starved)
+        and point.cost.high <= today.cost
+        and point.answers.value <= today.answers
     ]
 
 
@@ -128,15 +153,14 @@ def _evidence(tape: Tape, today: Today) -> Evidence:
     return "guessing" if today.accuracy.low <= 1 / tape.classes else "enough"
 
 
-def _candidates(policy: Policy, today: Today, assisted: bool) -> Iterator[Policy]:
+def _candidates(policy: Policy, spends: Sequence[float], assisted: bool) -> Iterator[Policy]:
     cap = policy.max_answers
     for overlap in sorted({cap, *(n for n in OVERLAPS if policy.min_answers <= n < cap)}):
         yield policy.revised(rule="fixed", answers=overlap, max_answers=overlap)
     yield from (policy.revised(rule="lead", lead=lead) for lead in LEADS if lead < cap)
     least = (policy.min_answers - assisted) * policy.price
-    for share in () if policy.label_targets else SPENDS:
-        if share * today.cost > least:
-            yield policy.revised(spend_per_task=_rounded(share * today.cost))
+    if not policy.label_targets:
+        yield from (policy.revised(spend_per_task=spend) for spend in spends if spend > least)
 
 
 def _rounded(money: float) -> float:

@@ -7,7 +7,7 @@ from stream_app.backtest import advice
 from stream_app.backtest.advice import counted, percent
 from stream_app.backtest.findings import QUESTIONS, Findings
 from stream_app.backtest.planner_check import PlannerCheck
-from stream_app.backtest.scoring import Score
+from stream_app.backtest.scoring import FEWEST_TRUTHS, Rate, Score
 from stream_app.policy import Policy
 
 _SLIGHTLY_MORE = 1.02
@@ -37,7 +37,7 @@ def promise(score: Score, has_truth: bool) -> str:
         return "None was made: no label was certified."
     if score.promise == "unchecked":
         return f"Not checked: a truth is known for {counted(checked.scored, label)}, which is too few."
-    found = f"{percent(checked.value)} of the {counted(checked.scored, label)} with a truth were right"
+    found = f"{_rate(checked)} of the {counted(checked.scored, label)} with a truth were right"
     verdict = {
         "kept": f"Kept: {found}, against {target}.",
         "within chance": f"Too close to call: {found}, which is below {target} but within chance.",
@@ -78,11 +78,15 @@ def comparison(result: Findings) -> list[list[str]]:
         ["experts", f"{today.experts * tasks:,.0f}", *(f"{score.experts:,}" for score in scores)],
         ["cost", advice.money(today.cost * tasks), *(advice.money(score.cost) for score in scores)],
         ["money saved", "", *(saving(result, score) for score in scores)],
-        [measure, percent(result.summary["accuracy_recorded"]), *(percent(score.right.value) for score in scores)],
+        [measure, advice.accuracy(result, today.accuracy), *(_rate(score.right) for score in scores)],
         ["certified", "", *(percent(score.certified / score.tasks) for score in scores)],
-        [f"  their {measure}", "", *(percent(score.certified_right.value) for score in scores)],
+        [f"  their {measure}", "", *(_rate(score.certified_right) for score in scores)],
         ["ran out of answers", "", *(f"{score.ran_out:,}" for score in scores)],
     ]
+
+
+def _rate(rate: Rate) -> str:
+    return advice.measured(rate.right, rate.scored)
 
 
 def planner_verdict(check: PlannerCheck) -> str:
@@ -115,6 +119,7 @@ def summary_text(result: Findings) -> str:
     table = ["   ".join([title.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]) for title, *cells in rows]
 
     weakest = sorted((row for row in summary["classes"] if row["tasks"]), key=lambda row: row["recall"])
+    weakest = weakest if result.score.right.scored >= FEWEST_TRUTHS else []
     alerts = first_alerts(summary["alerts"])
     remarks = [
         ("Promise", promise(result.score, has_truth)),

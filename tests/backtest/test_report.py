@@ -70,3 +70,14 @@ def test_without_truth_or_workers_the_page_claims_no_accuracy(tmp_path):
     html = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert html.count("accuracy unknown") == 2
     assert "% right" not in html
+
+
+def test_ten_truths_give_a_range_and_nowhere_one_figure(tmp_path):
+    answers = votes(**{f"t{task}": "aab" for task in range(200)})
+    result = backtest(
+        answers, pl.DataFrame({"task": [f"t{n}" for n in range(10)], "label": list("aaaaaaaaab")}), sweep=True
+    )
+    result.write_report(tmp_path / "report.html")
+    for text in (str(result), (tmp_path / "report.html").read_text(encoding="utf-8")):
+        assert "60% to 98%" in text  # Wilson's interval for 9 of 10
+        assert not re.search(r"90\.0%|accuracy unknown", text)

@@ -53,12 +53,45 @@ def test_a_good_model_gives_todays_accuracy_for_far_less():
     assert assisted.workers.height == alone.workers.height
 
 
-def test_the_forecast_is_for_the_budget_that_the_file_keeps():
+@pytest.mark.parametrize("truths", [0, 500])
+@pytest.mark.parametrize("limit", [{"budget": 700}, {"task_budget": 1}, {"max_answers": 1}])
+def test_limits_that_cost_accuracy_leave_questions_1_and_3_unanswered(limit, truths):
     answers, truth = frames(MIXED, tasks=500, offers=5)
-    result = backtest(answers, truth, sweep=True, shuffles=0, budget=700)
-    assert result.recommended.budget == 700
-    assert backtest(answers, truth, result.recommended).score.right.value == result.forecast.accuracy.value
-    assert "budget runs out" in str(result)
+    result = backtest(answers, truth if truths else None, sweep=True, shuffles=0, **limit)
+    assert result.recommended is None
+    assert "is too low for today's labels" in str(result)
+    assert result.sweep.whole_job is None or "max_answers" in limit  # experts can make up for a cap
+
+
+def test_question_2_spreads_a_tight_budget_over_all_tasks():
+    answers, truth = frames(MIXED, tasks=1000, offers=5)
+    result = backtest(answers, truth, sweep=True, question=2, shuffles=0, budget=2500)
+    live = backtest(answers, truth, result.recommended)
+    assert (result.recommended.budget, live.score.right.value) == (2500, result.forecast.accuracy.value)
+    assert live.labels["answers"].min() >= 1
+    assert live.score.right.value > backtest(answers, truth, rule="fixed", answers=2).score.right.value
+
+
+def test_a_budget_with_room_changes_no_answer():
+    answers, truth = frames(MIXED, tasks=500, offers=5)
+    free = backtest(answers, truth, sweep=True, shuffles=0).forecast
+    bound = backtest(answers, truth, sweep=True, shuffles=0, budget=1.15 * 500 * free.cost.value).forecast
+    assert bound.cost.value <= free.cost.value
+
+
+def test_the_next_step_names_only_a_question_that_gains_accuracy():
+    text = str(backtest(*frames(Crowd(skill=0.8, spread=0), tasks=500, offers=1), sweep=True, shuffles=0))
+    assert "No policy that was tried is more accurate than that of question 1" in text
+    assert "Keep what you do now, or get more accuracy with question 3." in text
+
+
+def test_the_truth_of_disputed_tasks_is_not_taken_for_that_of_all():
+    answers, truth = frames(Crowd(skill=0.8, spread=0), tasks=6000, offers=3)
+    disputed = answers.filter(pl.col("label").n_unique().over("task") > 1)["task"].unique().implode()
+    result = backtest(answers, truth.filter(pl.col("task").is_in(disputed)), sweep=True, shuffles=0)
+    assert (result.sweep.evidence, result.today.accuracy) == ("no truth", None)
+    filled = truth.join(result.review.cast({"task": int}), on="task", how="semi")
+    assert backtest(answers, filled).today.accuracy.value == pytest.approx(0.896, abs=0.03)  # the disputed have 80%
 
 
 @pytest.mark.parametrize(
