@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from stream_app.cli.options import Force, Queue
+from stream_app.cli.options import Force, OutFile, Queue
 from stream_app.cli.outputs import check_outputs
 from stream_app.cli.printing import notes, print_bytes
 from stream_app.cli.servers import open_reader, wait_for_service, with_settings
@@ -22,7 +22,7 @@ app = typer.Typer(help="List the tasks that wait for an expert, and send back th
 @with_settings()
 def list_tasks(
     settings: "Settings",
-    output: Annotated[Path | None, typer.Option("--out", "-o", help="A file, in place of the screen.")] = None,
+    output: OutFile = None,
     force: Force = False,
     queue: Queue = DEFAULT_QUEUE,
     limit: Annotated[int | None, typer.Option(help="Only so many of the oldest.", min=1, max=10**12)] = None,

@@ -1,10 +1,9 @@
 import io
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from stream_app.cli.options import Force, Queue
+from stream_app.cli.options import Force, OutFile, Queue
 from stream_app.cli.outputs import check_outputs
 from stream_app.cli.printing import notes, print_bytes
 from stream_app.cli.servers import open_reader, wait_for_service, with_settings
@@ -17,7 +16,7 @@ if TYPE_CHECKING:
 @with_settings()
 def export(
     settings: "Settings",
-    output: Annotated[Path | None, typer.Option("--out", "-o", help="A file, in place of the screen.")] = None,
+    output: OutFile = None,
     force: Force = False,
     queue: Queue = DEFAULT_QUEUE,
     with_open: Annotated[bool, typer.Option("--open", help="Also the tasks that have not stopped.")] = False,

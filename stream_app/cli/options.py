@@ -43,6 +43,7 @@ def time_option(help: str, panel: str | None = None) -> Any:
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace files that exist.")]
+OutFile = Annotated[Path | None, typer.Option("--out", "-o", help="A file, in place of the screen.")]
 Queue = Annotated[str, typer.Option(help="The queue's name.")]
 TruthFile = Annotated[Path | None, typer.Option("--truth", help="A table of tasks and their true labels.")]
 PredictionsFile = Annotated[
