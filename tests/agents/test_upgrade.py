@@ -171,6 +171,18 @@ def test_a_replay_keeps_what_was_published_under_other_policies_and_in_another_o
     assert labels(client) == last_decisions(client)
 
 
+def test_a_replay_keeps_answers_whose_other_fields_are_now_refused(old):
+    client = old.client
+    client.set_policy(ONE.revised(answers=3))
+    extras = [b'"worker_id": "ann"', b'"annotator": 7', b'"worker": "cy", "paid": "no"']
+    for partition, extra in enumerate(extras):
+        old.decide(b'{"task": "t", "label": "cat", %s}' % extra, partition=partition)
+    old.service.stop()
+    client.wipe_redis()
+    rebuild(client.settings)
+    assert (labels(client), client.read("dead-letters")) == ({"t": ("t", "cat", "rule_met", 3)}, [])
+
+
 @pytest.mark.parametrize(
     ("damage", "topic", "message"),
     [

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Collection
 
 from confluent_kafka import Message
+from pydantic_core import from_json, to_json
 
 from stream_app.commit.deciding import Decider, Work
 from stream_app.commit.intake import Records
@@ -25,6 +26,8 @@ from stream_app.store.commit import READY
 from stream_app.store.progress import lag
 from stream_app.store.schema import converted
 from stream_app.store.shard import FencedError
+
+_OLD_FIELDS = {"type", "queue", "task", "task_type", "worker", "label", "time", "id"}
 
 log = logging.getLogger(__name__)
 
@@ -99,7 +102,8 @@ class _Replayer(Decider):
                     f"the consumer group {self.servers.settings.namespace} is past offset {offset} of partition "
                     f"{partition}, and that event's output is gone"
                 )
-        return super()._parse(work, records.where([version != DEAD for version in versions]))
+        values = [_as_decided(v) if version > 0 else v for v, version in zip(records.values, versions, strict=True)]
+        return super()._parse(work, records._replace(values=values).where([version != DEAD for version in versions]))
 
     def _published(self, records: Records, events: list[EventFields]) -> Table:
         outputs, policies = self._outputs.find(records.partitions, records.offsets), self.servers.rulebooks.log
@@ -109,6 +113,11 @@ class _Replayer(Decider):
             for event, version in zip(events, outputs["policy_version"].tolist(), strict=True)
         ]
         return published
+
+
+def _as_decided(value: bytes | None) -> bytes:
+    """Format 1 ignored every other field. Now `worker_id` would make an answer a dead letter, as would a bad `paid`."""
+    return to_json({name: given for name, given in from_json(value or b"").items() if name in _OLD_FIELDS})
 
 
 def _earliest(outboxes: Collection[format1.Outbox]) -> dict[Topic, Offsets]:
