@@ -50,7 +50,6 @@ def send(
         queues = queues or [queue or DEFAULT_QUEUE]
         parts.insert(0, read_predictions(predictions).with_columns(type=pl.lit("prediction"), queue=pl.lit(queues[0])))
     cluster = Cluster(settings)
-    cluster.fit_batches()
     log = PolicyLog(cluster)
     policies = log.history
     if queues and policies.keys().isdisjoint(queues):

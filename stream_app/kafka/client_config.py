@@ -26,9 +26,10 @@ def client_config(settings: Settings) -> dict[str, Any]:
         "security.protocol": settings.kafka_protocol,
         "reconnect.backoff.max.ms": 1000,
         "allow.auto.create.topics": False,
-        # Load balancers drop idle connections without a word: that of Event Hubs after 240 seconds.
-        "socket.keepalive.enable": True,
+        # Load balancers drop idle connections without a word, that of Event Hubs after 240 seconds. Keep-alive alone
+        # would not do, since Linux sends its first probe after two hours.
         "connections.max.idle.ms": 180_000,
+        "socket.keepalive.enable": True,
     }
     tls = {
         "ssl.ca.location": settings.kafka_ca_file,

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
+from functools import cached_property
 from typing import Any, get_args
 
 from confluent_kafka import (
@@ -67,7 +68,7 @@ class Cluster:
             raise ServerError(f"cannot reach Kafka at {self.settings.kafka}: {cause}") from None
 
     def create_topics(self) -> None:
-        """Create those that are missing, and fit this client to them all."""
+        """Those that are missing."""
         existing, shards = self._existing(), self.planned_shards()
         absent = [topic for topic in get_args(Topic) if self.settings.topic(topic) not in existing]
         missing = [self.new_topic(topic, shards) for topic in absent]
@@ -82,7 +83,6 @@ class Cluster:
             while not self._has_leaders(topic, deadline):
                 time.sleep(0.05)
         self._demand_two_copies(absent)
-        self.fit_batches()
 
     def _existing(self) -> Any:
         with self.reporting():
@@ -118,12 +118,12 @@ class Cluster:
             if not found.exception()
         }
 
-    def fit_batches(self) -> None:
-        """For the publishers that are made from now on. A topic's size limit applies to whole batches."""
+    @cached_property
+    def batch_bytes(self) -> int:
+        """What fits every topic: a size limit applies to whole batches."""
         configs = self.topic_configs(list(map(self.settings.topic, get_args(Topic)))).values()
         limits = [int(config.get("max.message.bytes", USUAL_RECORD_LIMIT)) for config in configs]
-        if limits and (limit := min(limits)) <= USUAL_RECORD_LIMIT:
-            self.config.setdefault("batch.size", max(limit - 1000, 1))
+        return min([USUAL_RECORD_LIMIT, *(max(limit - 1000, 1) for limit in limits)])
 
     def _has_leaders(self, topic: Topic, deadline: float) -> bool:
         """A new topic answers only after a moment."""
@@ -231,7 +231,8 @@ class Cluster:
             "fetch.queue.backoff.ms": 5,
             "queued.max.messages.kbytes": 16_384,
         }
-        consumer = Consumer({**self.config, **defaults, **config})
+        with self.reporting():  # it may get no token
+            consumer = Consumer({**self.config, **defaults, **config})
         consumer.assign([TopicPartition(self.settings.topic(topic), *start) for start in starts.items()])
         return consumer
 

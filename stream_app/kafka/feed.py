@@ -1,4 +1,4 @@
-"""Records in chunks, each as soon as there is one record, and bounded in decoded bytes."""
+"""The input of an owner of shards, in chunks."""
 
 from collections.abc import Mapping
 
@@ -6,31 +6,24 @@ from confluent_kafka import Message, TopicPartition
 
 from stream_app.errors import ServerError
 from stream_app.kafka.cluster import Cluster, Offsets
+from stream_app.kafka.reading import fetch_limit, next_chunk
 from stream_app.settings import Topic
 
-CHUNK_BYTES = 4 << 20
-HANDFUL = 100  # records between two looks at the size
-FETCH_BYTES = 32 << 10  # the client decompresses a whole fetch at once, and events can shrink a thousandfold
+FETCH_BYTES = 32 << 10
 _AHEAD = {"queued.min.messages": 15_000, "queued.max.messages.kbytes": 8192}  # a little more than a chunk
 
 
 class Feed:
     def __init__(self, cluster: Cluster, starts: Mapping[Topic, Offsets]) -> None:
         self._name = cluster.settings.topic
-        limits = {"fetch.max.bytes": FETCH_BYTES, "message.max.bytes": FETCH_BYTES} if "events" in starts else {}
+        limits = fetch_limit(FETCH_BYTES) if "events" in starts else {}
         self._consumer = cluster.consumer("events", {}, **_AHEAD | limits)
         self._consumer.assign(
             [TopicPartition(self._name(topic), *start) for topic, own in starts.items() for start in own.items()]
         )
 
     def fetch(self, most: int, seconds: float) -> list[Message]:
-        records = self._consumer.consume(1, seconds)  # a larger batch would wait until it is full
-        size = sum(map(len, records))
-        while 0 < len(records) < most and size < CHUNK_BYTES:
-            if not (more := self._consumer.consume(min(HANDFUL, most - len(records)), 0)):
-                break
-            records += more
-            size += sum(map(len, more))
+        records = next_chunk(self._consumer, most, seconds)
         for error in filter(None, map(Message.error, records)):
             raise ServerError(f"cannot read from Kafka: {error.str()}")
         return records

@@ -11,7 +11,9 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Message, Top
 
 from stream_app.errors import ServerError, UnsafeError
 from stream_app.kafka.cluster import REQUEST_TIMEOUT, Cluster
+from stream_app.kafka.reading import fetch_limit, next_chunk
 
+FETCH_BYTES = 128 << 10  # a platform's records are larger than events
 QUIET_SECONDS = 3  # in the group without a record or an error, after which a trouble counts as over
 LONGEST_PAUSE = 30  # seconds between attempts
 
@@ -65,6 +67,7 @@ class Follower:
                 "fetch.wait.max.ms": 100,
                 "fetch.queue.backoff.ms": 5,
                 "queued.max.messages.kbytes": 16_384,
+                **fetch_limit(FETCH_BYTES),
                 **self.cluster.config,
                 "group.id": self.group,
                 "enable.auto.offset.store": False,
@@ -75,9 +78,7 @@ class Follower:
         )
 
     def _fetch(self, consumer: Consumer) -> list[Message]:
-        records = consumer.consume(1, 0.2)  # a larger batch would wait until it is full
-        if records and self.batch > 1:
-            records += consumer.consume(self.batch - 1, 0)
+        records = next_chunk(consumer, self.batch, 0.2)
         for record in filter(Message.error, records):
             error, topic = record.error(), record.topic()
             assert error

@@ -15,17 +15,17 @@ class Membership:
         """`on_change` is told the partitions, or None before they are handed out anew."""
         settings = cluster.settings
         self._topic, self._reported = settings.topic("events"), Offsets()
-        self._consumer = Consumer(
-            {
-                **cluster.config,
-                "group.id": settings.namespace,
-                "enable.auto.commit": False,
-                "partition.assignment.strategy": "roundrobin",
-                "session.timeout.ms": round(1000 * settings.session_seconds),
-                "heartbeat.interval.ms": 1000,
-                "topic.metadata.refresh.interval.ms": 5000,  # how soon an added partition is noticed
-            }
-        )
+        config = {
+            **cluster.config,
+            "group.id": settings.namespace,
+            "enable.auto.commit": False,
+            "partition.assignment.strategy": "roundrobin",
+            "session.timeout.ms": round(1000 * settings.session_seconds),
+            "heartbeat.interval.ms": 1000,
+            "topic.metadata.refresh.interval.ms": 5000,  # how soon an added partition is noticed
+        }
+        with cluster.reporting():  # it may get no token
+            self._consumer = Consumer(config)
 
         def assigned(consumer: Consumer, partitions: list[TopicPartition]) -> None:
             consumer.assign([])

@@ -30,17 +30,18 @@ class Publisher:
             else:
                 ends[record.partition() or 0] = (record.offset() or 0) + 1
 
-        return Producer(
-            {
-                **self._cluster.config,
-                "enable.idempotence": True,
-                "partitioner": "murmur2_random",  # as Java's clients do
-                "delivery.timeout.ms": 2000 * REQUEST_TIMEOUT,
-                "delivery.report.only.error": not self._receipts,
-                "on_delivery": note,
-                **self._config,
-            }
-        )
+        config = {
+            "batch.size": self._cluster.batch_bytes,
+            **self._cluster.config,
+            "enable.idempotence": True,
+            "partitioner": "murmur2_random",  # as Java's clients do
+            "delivery.timeout.ms": 2000 * REQUEST_TIMEOUT,
+            "delivery.report.only.error": not self._receipts,
+            "on_delivery": note,
+            **self._config,
+        }
+        with self._cluster.reporting():  # it may get no token
+            return Producer(config)
 
     def send(self, topic: Topic, records: Iterable[tuple[str | bytes, str | bytes]], **options: Any) -> None:
         """Queue keys and values, with `headers` or a `partition` if need be. Call `wait` before relying on them."""

@@ -3,11 +3,31 @@
 import time
 from collections.abc import Iterator, Mapping
 
-from confluent_kafka import KafkaError, Message
+from confluent_kafka import Consumer, KafkaError, Message
 
 from stream_app.errors import ServerError
 from stream_app.kafka.cluster import REQUEST_TIMEOUT, Cluster
 from stream_app.settings import Topic
+
+CHUNK_BYTES = 4 << 20
+HANDFUL = 100  # records between two looks at the size
+
+
+def fetch_limit(size: int) -> dict[str, int]:
+    """The client decompresses a whole fetch at once, and records can shrink a thousandfold."""
+    return {"fetch.max.bytes": size, "message.max.bytes": size}
+
+
+def next_chunk(consumer: Consumer, most: int, seconds: float) -> list[Message]:
+    """As soon as there is one record, and bounded in decoded bytes."""
+    records = consumer.consume(1, seconds)  # a larger batch would wait until it is full
+    size = sum(map(len, records))
+    while 0 < len(records) < most and size < CHUNK_BYTES:
+        if not (more := consumer.consume(min(HANDFUL, most - len(records)), 0)):
+            break
+        records += more
+        size += sum(map(len, more))
+    return records
 
 
 def read(
@@ -21,12 +41,11 @@ def read(
     try:
         heard = time.monotonic()
         while unfinished:
-            first = consumer.consume(1, 0.2)  # a larger batch would wait until it is full
-            if first:
+            if messages := next_chunk(consumer, batch, 0.2):
                 heard = time.monotonic()
             elif ends is not None and time.monotonic() - heard > 3 * REQUEST_TIMEOUT:
                 raise ServerError(f"Kafka at {cluster.settings.kafka} stopped sending {cluster.settings.topic(topic)}")
-            yield _within(first + consumer.consume(batch - 1, 0), ends, unfinished)
+            yield _within(messages, ends, unfinished)
     finally:
         consumer.close()
 

@@ -1,6 +1,7 @@
 """A platform's own topic, from `mapping try` to decisions."""
 
 import json
+import threading
 from pathlib import Path
 
 import psutil
@@ -9,6 +10,8 @@ from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import NewTopic
 
 from stream_app import Policy
+from stream_app.kafka.following import Follower
+from tests.cli.test_doctor import alter
 from tests.servers.client import Client
 from tests.servers.listener import listening
 from tests.servers.process import eventually
@@ -89,3 +92,23 @@ def test_a_wrong_mapping_pages_the_team(platform, tmp_path):
             assert eventually(lambda: bodies)[0]["alert"]["kind"] == "dead_letters"
             assert service.stop() == 0
     assert "s3cr3t" not in service.log.read_text()
+
+
+def test_a_small_size_limit_on_the_events_topic_holds_no_record_up(platform, tmp_path):
+    alter(platform.cluster, platform.settings.topic("events"), **{"max.message.bytes": "200000"})
+    platform.produce(*(vote(f"{task:0200}") for task in range(20_000)))
+    with Serve(platform.settings, tmp_path / "serve.log", "--mapping", "map.toml") as service:
+        assert len(platform.decisions(20_000)) == 20_000
+    assert "Waiting" not in service.log.read_text()
+
+
+def test_large_records_come_a_few_megabytes_at_a_time(platform):
+    platform.produce(*[{"padding": "x" * 30_000}] * 1000)
+    sizes, stopping = [], threading.Event()
+
+    def handle(records):
+        sizes.append(sum(map(len, records)))
+        stopping.set() if sum(sizes) > 30e6 else stopping.wait(0.2)  # in which the client fetches ahead
+
+    Follower(platform.cluster, platform.topic, [platform.topic], 10_000, may_skip=False).run(handle, stopping, print)
+    assert max(sizes) < 8e6

@@ -4,11 +4,14 @@ import base64
 import json
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import quote
 
 import pytest
 
+from stream_app.errors import ServerError
+from stream_app.kafka import Cluster, Publisher, client_config
 from stream_app.settings import Settings
 from tests.servers.listener import listening
 from tests.servers.process import free_port, require
@@ -196,3 +199,13 @@ def test_any_property_reaches_the_client_unless_a_guarantee_rests_on_it(secured,
     run = minanswers("policy set --labels cat,dog")
     assert said in run.out + run.err
     assert "s3cr3t" not in run.err
+
+
+def test_a_token_command_that_fails_later_is_an_outage(secured, monkeypatch):
+    cluster = Cluster(secured("SASL_PLAINTEXT", "OAUTHBEARER"))
+    with monkeypatch.context() as patch, ThreadPoolExecutor() as threads:
+        patch.setattr(client_config, "_run_for_token", lambda _: 1 / 0)
+        attempts = [threads.submit(Publisher, cluster), threads.submit(cluster.consumer, "events", {})]
+        assert [type(attempt.exception()) for attempt in attempts] == [ServerError] * 2
+    cluster.create_topics()
+    Publisher(cluster).wait()

@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
+from uuid import UUID
 
 import msgspec
 
@@ -88,7 +89,7 @@ class _Extractor:
         fields = EVENT_TYPES[rule.type].model_fields
         # Without its worker an answer would count as anonymous, and without its queue go to another.
         self._paths = [
-            (name, source.steps, fields[name].is_required() or name in ("worker", "queue"))
+            (name, source.path, fields[name].is_required() or name in ("worker", "queue"))
             for name, source in sorted(rule.sources.items(), key=lambda field: field[0] not in ("queue", "task"))
             if source.path
         ]
@@ -113,7 +114,7 @@ class _Extractor:
             if needed or not (found is None or found is _MISSING):
                 event[name] = found
         if self._hash and (worker := event["worker"]) is not None:
-            if type(worker) not in (str, int) or worker == "":
+            if type(worker) not in (str, int, UUID) or worker == "":
                 raise InputError("worker: must be text or a whole number")
             event["worker"] = self._hash(str(worker))
 
@@ -129,7 +130,7 @@ def _find(record: Any, key: bytes | None, steps: list[str]) -> Any:
             record = record[int(step) if isinstance(record, list) else step]
     except (LookupError, TypeError, ValueError):
         return _MISSING
-    return record
+    return str(record) if type(record) is UUID else record  # Avro has such a type
 
 
 def _read_json(value: bytes) -> Any:

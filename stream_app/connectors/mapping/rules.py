@@ -10,6 +10,7 @@ from stream_app.toml_files import read_toml
 
 Scalar = bool | int | float | str
 KEY = "$key"  # the path of the record's own key
+_SOURCES = 'must be a path such as "user.id", or a constant such as { value = "pets" }'
 
 
 class Source(BaseModel):
@@ -17,24 +18,24 @@ class Source(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    path: Annotated[str, Field(min_length=1)] | Annotated[list[str], Field(min_length=1)] | None = None
+    path: list[str] | None = None
     value: Scalar | None = None
     hash: bool = False
 
     @model_validator(mode="before")
     @classmethod
     def _from_text(cls, given: Any) -> Any:
-        return given if isinstance(given, dict) else {"path": given}
+        fields = given if isinstance(given, dict) else {"path": given}
+        path = fields.get("path")
+        if path is not None and not (path and isinstance(path, str | list)):
+            raise ValueError(_SOURCES)
+        return fields | {"path": path.split(".") if isinstance(path, str) else path}
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if (self.path is None) == (self.value is None):
-            raise ValueError('must be a path such as "user.id", or a constant such as { value = "pets" }')
+            raise ValueError(_SOURCES)
         return self
-
-    @property
-    def steps(self) -> list[str]:
-        return self.path.split(".") if isinstance(self.path, str) else self.path or []
 
 
 def _conditions(table: Any, above: str = "") -> Any:

@@ -1,6 +1,7 @@
 import io
 import json
 import tomllib
+import uuid
 from datetime import UTC, datetime
 
 import fastavro
@@ -96,7 +97,8 @@ def test_hashed_workers_depend_on_the_secret_and_their_ids_go_nowhere():
     [
         ("worker =", "worker_id =", "has no field 'worker_id'"),
         ('label = "result.0"', "", "needs label"),
-        ('"item"', "7", "task.path"),
+        ('"item"', "7", "task: must be a path"),
+        ('"item"', '""', "task: must be a path"),
         ('"item"', '{ path = "item", hash = true }', "only the path of a worker"),
         ('"work"', '"minanswers.events"', "cannot be mapped itself"),
         ('"work"', '"work"\nformat = "avro"', "MINANSWERS_SCHEMA_REGISTRY"),
@@ -146,3 +148,14 @@ def test_avro_is_read_by_its_registered_schema_and_waits_for_a_registry_that_is_
         for bad, cause in {record[:-4]: "not Avro of its", b"{}": "not Avro from", b"\0\0\0\0\4.": "not have"}.items():
             with pytest.raises(InputError, match=cause):
                 mapped(avro, bad)
+
+
+def test_an_avro_uuid_is_hashed_and_compared_as_its_text():
+    kind = {"type": "string", "logicalType": "uuid"}
+    schema, ann, data = USER | {"fields": [{"name": "id", "type": kind}]}, str(uuid.UUID(int=7)), io.BytesIO()
+    fastavro.schemaless_writer(data, schema, {"id": ann})
+    text = f"""events = [{{ topic = "work", format = "avro", where.id = "{ann}", task = "id", label.value = "cat", \
+        worker = {{ path = "id", hash = true }} }}]"""
+    with listening(lambda *_: (200, {"schema": json.dumps(schema)})) as url:
+        (event,) = mapped(mapper(text, schema_registry=url, hash_key="1" * 16), b"\0\0\0\0\1" + data.getvalue())
+    assert (event.task, event.worker) == (ann, hashed(Settings(hash_key="1" * 16), ann))
