@@ -5,7 +5,7 @@ import logging
 import threading
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import faust
@@ -29,6 +29,7 @@ from stream_app.web import Web
 
 REFRESH_SECONDS = 0.5  # how soon a new policy is seen
 TRIM_SECONDS = 60
+GUARD_SECONDS = 5  # how soon policies that Kafka has dropped are back
 STOP_SECONDS = 8  # within Docker's ten; nothing is lost by giving up on a server that does not answer
 
 log = logging.getLogger(__name__)
@@ -74,6 +75,7 @@ class Service:
         self._add_agent(app, "learn", self.learner)
         self._add_timer(app, REFRESH_SECONDS, self._refresh)
         self._add_timer(app, TRIM_SECONDS, self._trim)
+        self._add_timer(app, GUARD_SECONDS, self._guard_policies)
         async with self.web.serving():
             await self._supervise(app.start())
             member = asyncio.ensure_future(self._supervise(asyncio.to_thread(self._take_part)))
@@ -151,6 +153,12 @@ class Service:
     def _refresh(self) -> None:
         with self.outages.watching("refresh"):
             self.servers.refresh()
+
+    def _guard_policies(self) -> None:
+        """The topic's retention can change after the checks at the start."""
+        with suppress(ServerError):  # `_refresh` reports an outage
+            if 0 in self.decider.shards and self.servers.rulebooks.log.restore_dropped():
+                log.warning("Kafka dropped policies, so they were written again. Run `minanswers doctor`.")
 
     def _trim(self) -> None:
         for topic, offsets in (self.decider.disposable | self.learner.disposable).items():

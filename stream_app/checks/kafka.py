@@ -1,5 +1,6 @@
 """Kafka: the permissions on its topics and groups, and each topic's retention, compaction, size limit and replicas."""
 
+import time
 from collections.abc import Collection, Iterator
 from typing import Any, get_args
 
@@ -11,7 +12,7 @@ from stream_app.kafka import Cluster
 from stream_app.kafka.cluster import LEAST_RECORD_LIMIT, REQUEST_TIMEOUT, USUAL_RECORD_LIMIT
 from stream_app.settings import OwnTopic, Topic
 
-_OWN = get_args(OwnTopic)
+_STATE = (*get_args(OwnTopic), "policies")
 
 
 class KafkaChecks:
@@ -30,7 +31,7 @@ class KafkaChecks:
             described = cluster.admin.describe_topics(
                 TopicCollection([*ours, *sources]), include_authorized_operations=True, request_timeout=REQUEST_TIMEOUT
             )
-            configs = cluster.topic_configs(list(described))
+            configs = self._configs([name for name, future in described.items() if not future.exception()])
             for name, future in described.items():
                 code = error.args[0].code() if (error := future.exception()) else None
                 if code == KafkaError.UNKNOWN_TOPIC_OR_PART:
@@ -44,6 +45,13 @@ class KafkaChecks:
                     if name in ours:
                         yield from self._layout(name, topic.partitions, configs.get(name, {}), len(metadata.brokers))
             yield from self._groups(groups)
+
+    def _configs(self, names: list[str]) -> dict[str, dict[str, str]]:
+        """Another instance may have created a topic so lately that not every broker knows it."""
+        if len(configs := self._cluster.topic_configs(names)) == len(names):
+            return configs
+        time.sleep(1)
+        return self._cluster.topic_configs(names)
 
     def _missing(self, name: str, topic: Topic | None) -> Finding:
         if topic is None:
@@ -64,16 +72,18 @@ class KafkaChecks:
         if lacking := [needed for needed in (["Read", "Write"] if topic else ["Read"]) if needed not in held]:
             problem = f"this client lacks the permission {' and '.join(lacking)} on the topic {name}"
             yield Finding("fault", problem, self._allow(f"--topic {name}", *lacking))
-        if topic in (*_OWN, "policies") and "Delete" not in held:
+        if topic in _STATE and "Delete" not in held:
             problem = f"without the permission Delete, nothing can be removed from {name}"
             yield Finding("warning", problem, self._allow(f"--topic {name}", "Delete"))
 
     def _config(self, name: str, topic: Topic | None, config: dict[str, str] | None) -> Iterator[Finding]:
+        is_state = topic in _STATE
         if config is None:
-            problem = f"the settings of {name} cannot be read, so they are unchecked"
-            yield Finding("warning", problem, self._allow(f"--topic {name}", "DescribeConfigs"))
+            problem = f"the settings of {name} cannot be read, so it may drop records unnoticed"
+            yield Finding(
+                "fault" if is_state else "warning", problem, self._allow(f"--topic {name}", "DescribeConfigs")
+            )
             return
-        is_state = topic in (*_OWN, "policies")
         if "compact" in config.get("cleanup.policy", ""):
             problem = f"{name} is compacted, which drops all but the last record of each key"
             level: Any = "fault" if is_state or topic == "events" else "warning"

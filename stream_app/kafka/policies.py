@@ -53,6 +53,7 @@ class PolicyLog:
         self._lock = threading.Lock()
         self.history: dict[str, list[PolicyVersion]] = {}
         self.erasures, self.retired = Erasures(), set[str]()
+        self._checked = 0  # the topic's first offset when it was last compared with this log
         self._lost = False  # whether Kafka has dropped records that this log never read
         self.catch_up()
 
@@ -159,8 +160,29 @@ class PolicyLog:
     def retire(self, queue: str) -> None:
         self._write([(queue, msgspec.json.encode(Retirement(queue)))])
 
+    def restore_dropped(self) -> bool:
+        """If Kafka has dropped something that this log holds, write it all again. For one instance at a time."""
+        if (first := self._cluster.first_offsets("policies")[0]) == self._checked:
+            return False
+        held, left = self._contents(), PolicyLog(self._cluster)
+        if all(queue in left.retired for queue, _ in held - left._contents()):
+            self._checked = first
+            return False
+        start, self._checked = self._write_again(), first  # once, even if the rest may not be deleted
+        self._cluster.trim("policies", {0: start})  # or readers would keep stand-ins for the dropped versions
+        return True
+
+    def _contents(self) -> set[tuple[str, str]]:
+        """A queue and a name for each version, retirement and erasure."""
+        with self._lock:
+            versions = {(v.queue, v.id) for versions in self.history.values() for v in versions}
+            return versions | {(queue, "") for queue in self.retired} | {("", digest) for digest in self.erasures}
+
     def drop_the_past(self) -> None:
-        """Write all that holds again, and delete what came before. It starts over if another record comes between."""
+        self._cluster.trim("policies", {0: self._write_again()})
+
+    def _write_again(self) -> int:
+        """All that holds, from the offset that is returned. It starts over if another record comes between."""
         start, records = -1, list[tuple[str, bytes]]()
         while self.position != start + len(records):
             start = self.catch_up()
@@ -168,7 +190,7 @@ class PolicyLog:
             records += [(queue, msgspec.json.encode(Retirement(queue))) for queue in self.retired]
             records += map(_record, chain.from_iterable(self.history.values()))
             self._write(records)
-        self._cluster.trim("policies", {0: start})
+        return start
 
     def _write(self, records: list[tuple[str, bytes]]) -> None:
         self._publisher.send("policies", records, partition=0)

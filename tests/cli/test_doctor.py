@@ -20,11 +20,12 @@ from confluent_kafka.admin import (
     ResourceType,
 )
 from redis import ResponseError
+from stream_app.agents.service import Service
 
 from stream_app import Policy
 from stream_app.checks.kafka import KafkaChecks
 from stream_app.events import Answer
-from stream_app.kafka import Cluster
+from stream_app.kafka import Cluster, PolicyLog
 from stream_app.settings import Settings
 from stream_app.store.store import eviction_policy
 from tests.servers.client import Client
@@ -84,6 +85,24 @@ def test_serve_refuses_what_would_lose_data(real_settings, doctor, minanswers):
     run = minanswers("serve")
     assert (run.status, run.err.count("\n")) == (1, 1)
     assert "--add-config cleanup.policy=delete" in run.err
+
+
+@pytest.mark.parametrize("dropped", [2, 5], ids=["the oldest", "all"])
+def test_policies_that_expire_under_a_running_service_are_written_again(one_partition, monkeypatch, dropped):
+    monkeypatch.setattr("stream_app.agents.service.GUARD_SECONDS", 0.1)
+    client = one_partition
+    versions = [client.set_policy(PETS.revised(target=target)) for target in (0.8, 0.9, 0.99)]
+    log = PolicyLog(client.cluster)
+    alias, _ = log.erase("ann"), log.retire("old")
+    with Service(client.settings).running():
+        client.cluster.trim("policies", {0: dropped})
+        eventually(lambda: client.cluster.first_offsets("policies") == {0: 5})
+        eventually(lambda: client.cluster.end_offsets("policies") == {0: 10})
+        client.send(Answer(task="t", worker="w", label="cat"))
+        assert client.decisions(1)[0]["policy_version"] == 3
+    log = PolicyLog(client.cluster)
+    assert (log.versions("default"), log.erasures.alias("ann"), log.retired) == (versions, alias, {"old"})
+    assert log.position == 10, "they were written only once"
 
 
 def test_a_topic_that_a_producer_created_is_named(real_settings, doctor):
@@ -166,9 +185,11 @@ def test_the_documented_permissions_suffice_and_one_that_is_lacking_shows(redis,
         login = {"kafka_protocol": "SASL_PLAINTEXT", "kafka_username": "ann", "kafka_password": "pw"}
         ann = Settings(kafka=f"127.0.0.1:{port}", redis=redis.url, namespace="acl", http_port=http_port, **login)
         assert "--operation Read --group acl" in doctor(ann, "group")[0].remedy
-        rights = [acl(ResourceType.TOPIC, "acl.", name) for name in ("WRITE", "DELETE", "DESCRIBE_CONFIGS")]
+        rights = [acl(ResourceType.TOPIC, "acl.", name) for name in ("WRITE", "DELETE")]
         done(admin.cluster.admin.create_acls([*rights, acl(ResourceType.GROUP, "acl", "READ")]))
         eventually(lambda: not doctor(ann, "group"))
+        assert [finding.level for finding in doctor(ann, "settings of acl.policies")] == ["fault"]
+        done(admin.cluster.admin.create_acls([acl(ResourceType.TOPIC, "acl.", "DESCRIBE_CONFIGS")]))
         assert doctor(ann, "acl.events")[0].remedy.endswith("User:ann --operation Read --topic acl.events")
 
         names = [name for name in admin.cluster.admin.list_topics().topics if name.startswith("acl.")]
