@@ -18,16 +18,27 @@ if TYPE_CHECKING:
 
     from stream_app.commit.servers import Servers
     from stream_app.settings import Settings, Topic
+    from stream_app.store.reader import Reader
 
 Yes = Annotated[bool, typer.Option("--yes", help="Do not ask.")]
 
 
 @with_settings()
-def erase(settings: "Settings", worker: Worker, yes: Yes = False) -> None:
+def erase(
+    settings: "Settings",
+    worker: Worker,
+    force: Annotated[bool, typer.Option("--force", help="Even if no queue knows the id.")] = False,
+    yes: Yes = False,
+) -> None:
     """Replace a worker's id with a random alias in every queue, for good. Labels stand."""
     from stream_app.commit import erasing
 
-    servers = _open(settings)
+    servers, reader = _open(settings)
+    if not (force or _is_known(reader, worker)):
+        raise InputError(
+            f"no queue knows the worker {worker!r}. If a mapping hashes workers, name what `minanswers mapping hash` "
+            "prints. --force erases the id all the same, as from dead letters"
+        )
     if not yes:
         typer.confirm(f"Erase {worker!r} from every queue of {settings.namespace}?", abort=True)
     alias, tasks = erasing.erase(servers, worker)
@@ -47,15 +58,15 @@ def retire(
     """Save a finished queue's labels, then remove its tasks, model and policy."""
     from stream_app.commit import retiring
     from stream_app.commit.labels import latest_labels
-    from stream_app.store.reader import Reader
 
-    servers = _open(settings)
-    reader = Reader(servers.store, servers.rulebooks.log)
+    servers, reader = _open(settings)
 
     def final_labels() -> "pl.DataFrame":
         tasks = latest_labels(servers.cluster, reader, queue)
         if unfinished := tasks.filter(action="continue").height:
             raise InputError(f"{queue!r} has {unfinished:,} open tasks: finish them, or use `minanswers close-idle`")
+        if provisional := tasks.filter(reason="escalated").height:
+            raise InputError(f"{queue!r} has {provisional:,} labels that await an expert: see `minanswers experts`")
         return tasks.drop("action")
 
     if queue not in reader.policies.retired:
@@ -72,14 +83,27 @@ def retire(
         _say_what_stays(servers, "Its records stay", "events", "decisions", "alerts", "dead-letters")
 
 
-def _open(settings: "Settings") -> "Servers":
+def _open(settings: "Settings") -> tuple["Servers", "Reader"]:
     from stream_app.commit.servers import Servers
     from stream_app.kafka import Cluster
     from stream_app.store import Store
+    from stream_app.store.reader import Reader
 
     cluster = Cluster(settings)
     cluster.partitions("policies")  # or a mistyped namespace would be created
-    return Servers(cluster, Store(settings))
+    servers = Servers(cluster, Store(settings))
+    return servers, Reader(servers.store, servers.rulebooks.log)
+
+
+def _is_known(reader: "Reader", worker: str) -> bool:
+    """Or else a mistyped id would seem erased, while the real one stays."""
+    log = reader.policies
+    policies = [version.policy for versions in log.history.values() for version in versions]
+    return (
+        log.erasures.alias(worker) != worker
+        or any(worker in (*policy.blocked, *policy.worker_skills, *policy.worker_prices) for policy in policies)
+        or any(reader.workers(queue, "worker", False, None, [worker]) for queue in log.history)
+    )
 
 
 def _save(labels: "pl.DataFrame", path: Path) -> None:

@@ -8,6 +8,7 @@ import typer
 from stream_app.cli.options import AsJson, Queue, time_option
 from stream_app.cli.printing import notes, percent, print_json, print_table, say
 from stream_app.cli.servers import open_reader, wait_for_service, with_settings
+from stream_app.errors import InputError
 from stream_app.events import DEFAULT_QUEUE, WorkerOrder
 
 if TYPE_CHECKING:
@@ -33,6 +34,10 @@ def pool(
     """List the workers with their skill, its interval, their answers and what they confuse."""
     reader = open_reader(settings)
     if since or until:
+        if limit or descending or sort != "skill":
+            raise InputError(
+                "a period's statement lists every worker by name: leave out --sort, --descending and --limit"
+            )
         _print_statement(reader, queue, workers, since, until, as_json)
         return
     if as_json:

@@ -288,7 +288,8 @@ class Decider(Owner):
 
     def _refuse(self, work: Work, records: Records, place: int, error: InputError) -> None:
         letter_id = self.servers.output_id(records.partitions[place], records.offsets[place])
-        work.letters.append(dead_letter(letter_id, self.servers.settings.topic("events"), records, place, str(error)))
+        letter = dead_letter(letter_id, self.servers.settings.topic("events"), records, place, str(error))
+        work.letters.append(self.servers.rulebooks.log.erasures.in_letter(letter))
 
     def _wrap_up(self, work: Work) -> None:
         shard, letters = work.shard, work.letters

@@ -11,7 +11,7 @@ from stream_app.connectors.label_studio.ledger import erase_from_ledgers
 from stream_app.store.commit import Output
 from stream_app.store.keys import NOTES, shard_keys
 from stream_app.store.model import Notes
-from stream_app.store.shard import Shard
+from stream_app.store.shard import PAGE, Shard
 from stream_app.store.store import paired
 from stream_app.store.tasks import with_worker_renamed
 
@@ -45,7 +45,9 @@ def _rename_in_tasks(shard: Shard, worker: str, alias: str, renamed: set[tuple[s
                 if packed in value and (new := with_worker_renamed(value, worker, alias)):
                     shard.put(key, [task], [new])
                     renamed.add((key, task))
-            yield
+            if len(shard.next.changes) >= PAGE:  # a commit for each page would double the pause
+                yield
+    yield
 
 
 def _rename_in_models(servers: Servers, shard: Shard, worker: str, alias: str) -> Iterator[None]:

@@ -1,8 +1,9 @@
 """All shards in one command's hands, while the service waits: for changes that must reach them all at once."""
 
+import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 from redis import RedisError
@@ -30,7 +31,6 @@ Result = TypeVar("Result")
 class Pause:
     def __init__(self, servers: Servers) -> None:
         self._servers = servers
-        self._lease = servers.store.client.lock(servers.store.keys.pause, LEASE_SECONDS)
         self._protocols: dict[Kind, Protocol] = {kind: Protocol(servers, kind) for kind in ("tasks", "models")}
         self._shards: list[Shard] = []
 
@@ -38,13 +38,8 @@ class Pause:
         """It is given the shards of tasks and of models, and must be safe to repeat."""
         servers = self._servers
         set_up(servers)
-        with servers.store.reporting():
-            if not self._lease.acquire(blocking=False):
-                raise ServerError(
-                    f"another erase or retire is running. One that was killed lets go in {LEASE_SECONDS} s"
-                )
         servers.is_pausing = True
-        try:
+        with self._leased():
             for _ in range(ATTEMPTS):
                 time.sleep(NOTICE_SECONDS)
                 with suppress(FencedError):
@@ -52,18 +47,39 @@ class Pause:
                     self._finish_learning()
                     return work(tasks, self._take("models"))
             raise ServerError("an instance of the service keeps writing: stop it, and run this again")
+
+    @contextmanager
+    def _leased(self) -> Iterator[None]:
+        """The lease only keeps the service from taking its shards back. Should it lapse, the next commit is fenced."""
+        store, done = self._servers.store, threading.Event()
+        lease = store.client.lock(store.keys.pause, LEASE_SECONDS, thread_local=False)
+        with store.reporting():
+            if not lease.acquire(blocking=False):
+                raise ServerError(
+                    f"another erase or retire is running. One that was killed lets go in {LEASE_SECONDS} s"
+                )
+
+        def renew() -> None:
+            while not done.wait(LEASE_SECONDS / 6):
+                with suppress(RedisError):
+                    lease.reacquire()
+
+        threading.Thread(target=renew, daemon=True).start()
+        try:
+            yield
         finally:
+            done.set()
             close_all(self._shards)
             with suppress(RedisError):
-                self._lease.release()
+                lease.release()
 
     def commit(self, shard: Shard) -> None:
-        self._renew()
         self._protocols[shard.kind].commit([shard])
 
     def follow(self, shard: Shard, steps: Iterator[None]) -> None:
         for _ in steps:
-            self.commit(shard) if shard.is_changed() else self._renew()
+            if shard.is_changed():
+                self.commit(shard)
 
     def drop_the_past(self, shards: list[Shard]) -> None:
         """Checkpoint these shards, all of one kind, and delete what the service's own topics had of them."""
@@ -76,7 +92,7 @@ class Pause:
         self._servers.cluster.trim(inbox, {shard.number: shard.head.inbox for shard in shards})
 
     def _take(self, kind: Kind) -> list[Shard]:
-        shards = list(recover(self._protocols[kind], range(self._servers.shards), lambda *_: self._renew()).values())
+        shards = list(recover(self._protocols[kind], range(self._servers.shards)).values())
         self._shards += shards
         self._protocols[kind].commit(shards)  # from here on Redis refuses their owners
         return shards
@@ -85,16 +101,10 @@ class Pause:
         outages = Outages()
         learner = Learner(self._servers, outages, watching=False)
         for _ in range(ATTEMPTS):
-            self._renew()
             if await_learning(self._servers.store):
                 return
             learner.assign(range(self._servers.shards))
             while chunk := learner.fetch(1):
                 learner.handle(chunk)
-                self._renew()
             learner.assign(())
         raise ServerError("the models are behind the decisions: let `minanswers serve` catch up, and run this again")
-
-    def _renew(self) -> None:
-        with self._servers.store.reporting():
-            self._lease.reacquire()

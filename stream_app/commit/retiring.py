@@ -20,6 +20,8 @@ def retire(servers: Servers, queue: str, save_labels: Callable[[], None]) -> Non
     def work(tasks: list[Shard], models: list[Shard]) -> None:
         if queue not in log.retired:  # else an earlier run was interrupted
             save_labels()
+            for shard in tasks:
+                shard.check()  # or the service has gone on meanwhile, and the saved labels are not the last
             log.retire(queue)
         for shard in (*tasks, *models):
             if shard.kind == "models":

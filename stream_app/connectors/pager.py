@@ -37,7 +37,7 @@ class Receiver(BaseModel):
 
     url: SecretStr
     severity: Severity = "warning"
-    queues: list[Id] | None = None
+    queues: list[Id] | None = Field(None, min_length=1)
 
     @field_validator("url")
     @classmethod

@@ -9,8 +9,10 @@ from typing import Any
 
 import msgspec
 
-from stream_app.events import Alert, DeadLetter
+from stream_app.events import EVENT_TYPES, Alert, DeadLetter
 from stream_app.policy import Policy
+
+_NOT_WORKERS = {name for model in EVENT_TYPES.values() for name in model.model_fields} - {"worker"}
 
 
 class Erasure(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -63,12 +65,15 @@ class Erasures(dict[str, str]):
         letter = msgspec.structs.replace(letter, key=key.encode() if key and key != text else letter.key)
         with suppress(ValueError, RecursionError):
             fields = msgspec.json.decode(letter.value or b"", type=dict[str, Any])
-            others = {
-                name: self.alias(value) for name, value in fields.items() if name not in ("task", "label", "queue")
-            }
+            others = {name: self._anywhere(value) for name, value in fields.items() if name not in _NOT_WORKERS}
             if fields | others != fields:  # the worker's field may be misnamed
                 return msgspec.structs.replace(letter, value=msgspec.json.encode(fields | others))
         return letter
+
+    def _anywhere(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: self._anywhere(part) for name, part in value.items()}
+        return list(map(self._anywhere, value)) if isinstance(value, list) else self.alias(value)
 
     def in_record(self, topic: str, value: bytes) -> bytes:
         with suppress(msgspec.DecodeError):  # not ours

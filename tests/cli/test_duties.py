@@ -14,8 +14,12 @@ import pytest
 from stream_app.agents.service import Service
 
 from stream_app import Policy
-from stream_app.events import Answer, Close, Retract, Skip, Truth
+from stream_app.commit.labels import latest_labels
+from stream_app.commit.retiring import retire
+from stream_app.commit.servers import Servers
+from stream_app.events import Answer, Close, DeadLetter, Retract, Skip, Truth
 from stream_app.kafka import read
+from stream_app.kafka.erasures import Erasures
 from stream_app.settings import Settings
 from stream_app.store import Store
 from tests.servers.client import Client
@@ -75,6 +79,7 @@ def test_an_erased_id_is_gone_from_all_that_is_kept_or_shown_and_labels_stand(cl
         eventually(lambda: "worker_drop" in minanswers("status --json").out)
         labels, before = minanswers("export --open").out, shown()
         assert [ANN in text for text in before] == [True] * len(before)
+        assert "no queue knows" in minanswers(f"erase {ANN.upper()} --yes").err
         run = minanswers(f"erase {ANN} --yes")
         alias = run.out.split()[4].rstrip(".")
         assert "151 tasks" in run.out
@@ -87,12 +92,21 @@ def test_an_erased_id_is_gone_from_all_that_is_kept_or_shown_and_labels_stand(cl
         rows = [json.loads(line) for line in minanswers("export --open --json").out.splitlines()]
         assert (rows[-1]["task"], rows[-1]["answers"]) == ("open", 1)
         assert minanswers("export --open").out != labels
+        client.send(Answer(task="t", worker=ANN, label="owl"))
+        assert alias.encode() in base64.b64decode(client.read("dead-letters", 2)[1]["value"])
         assert ANN not in in_redis(client)
     client.wipe_redis()
     assert minanswers("rebuild").status == 0
     assert alias in in_redis(client)
     assert ANN not in in_redis(client)
     assert alias in minanswers(f"erase {ANN} --yes").out
+
+
+def test_a_dead_letter_loses_the_id_wherever_it_is_but_keeps_its_other_fields():
+    erasure = Erasures().of("3")
+    erasures, fields = Erasures({erasure.erased: erasure.alias}), {"task": 3, "paid": 3, "id": "3"}
+    letter = DeadLetter("", "", "", 0, 0, 0, None, None, None, json.dumps(fields | {"by": [{"id": 3}]}).encode(), False)
+    assert json.loads(erasures.in_letter(letter).value) == fields | {"by": [{"id": erasure.alias}]}
 
 
 def test_an_erasure_amid_traffic_loses_no_answer(client, minanswers):
@@ -109,7 +123,7 @@ def test_an_erasure_amid_traffic_loses_no_answer(client, minanswers):
     with Service(client.settings).running(), ThreadPoolExecutor(1) as thread:
         sending = thread.submit(keep_sending)
         try:
-            run = minanswers(f"erase {ANN} --yes")
+            run = minanswers(f"erase {ANN} --force --yes")
         finally:
             stop.set()
         assert run.status == 0
@@ -159,6 +173,31 @@ def test_a_queue_is_retired_only_when_finished_confirmed_and_saved(client, minan
         assert "'old'" not in in_redis(client)
         client.wipe_redis()
         minanswers("rebuild")
+
+
+def test_a_queue_whose_labels_await_an_expert_is_not_retired(client, minanswers):
+    client.set_policy(Policy(labels=["cat", "dog"], target=0.99, expert_price=2, max_answers=2))
+    client.send(*(Answer(task=task, worker=label, label=label) for task in range(5) for label in ("cat", "dog")))
+    with Service(client.settings).running():
+        assert "labels that await an expert" in minanswers("retire default --out labels.csv --yes").err
+        client.send(*(Truth(task=task, label="cat") for task in range(5)))
+        assert minanswers("retire default --out labels.csv --yes").status == 0
+
+
+def test_labels_that_change_while_they_are_saved_are_saved_again(client):
+    client.set_policy(Policy(labels=["cat", "dog"], rule="fixed", answers=1))
+    servers, saved = Servers(client.cluster, Store(client.settings)), []
+
+    def save():
+        saved.append(latest_labels(client.cluster, client.reader(), "default")["task"].to_list())
+        if len(saved) == 1:  # the lease lapses, and the service takes its shards back for a moment
+            servers.store.client.delete(servers.store.keys.pause)
+            with Service(client.settings).running():
+                client.send(Answer(task="late", label="cat"))
+                client.decisions(1)
+
+    retire(servers, "default", save)
+    assert saved == [[], ["late"]]
 
 
 def test_a_period_has_each_workers_answers_pay_and_accuracy(client, minanswers):

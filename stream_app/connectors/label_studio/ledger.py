@@ -7,7 +7,9 @@ loses nor repeats one. Redis keeps a copy with the offsets that it reflects, whi
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from itertools import compress
+from typing import Any
 
 import msgspec
 import redis
@@ -124,7 +126,7 @@ class Ledger:
             )
         self.rows = {int(task): _read_row(row) for task, row in fields.items()}
         self.awaiting = {task for task, row in self.rows.items() if row.awaited}
-        self.progress, self._stored, self._unsaved = progress, stored, set()
+        self.progress, self._stored, self._unsaved, self._erasures = progress, stored, set(), 0
 
     def _read(self, topic: Topic, ends: Offsets) -> Iterator[tuple[str, bytes]]:
         offsets = self.progress.offsets.setdefault(topic, {})
@@ -169,5 +171,12 @@ def erase_from_ledgers(store: Store, erasures: Erasures) -> None:
     with store.reporting():
         for key in store.client.scan_iter(f"{store.settings.namespace}:*:label-studio:*", 1000, _type="hash"):
             for task, packed in store.client.hscan_iter(key, count=1000):
-                if task.isdigit() and (row := _read_row(packed)).erase(erasures):
-                    store.client.hset(key, task, msgspec.msgpack.encode(row))
+                if task.isdigit() and _read_row(packed).erase(erasures):
+                    store.client.transaction(partial(_erase_row, key, task, erasures), key)
+
+
+def _erase_row(key: bytes, task: bytes, erasures: Erasures, transaction: Any) -> None:
+    """Read again, since a connector may have saved a newer row."""
+    (row := _read_row(transaction.hget(key, task))).erase(erasures)
+    transaction.multi()
+    transaction.hset(key, task, msgspec.msgpack.encode(row))

@@ -7,6 +7,8 @@ from pydantic import SecretStr
 from stream_app.agents.service import Service
 
 from stream_app import Answer, Policy, Reopen, Truth
+from stream_app.commit.erasing import erase
+from stream_app.commit.servers import Servers
 from stream_app.connectors.label_studio import Connector, connector, preview
 from stream_app.errors import InputError, ServerError
 from stream_app.kafka import Publisher
@@ -75,6 +77,24 @@ class TestOnARedisCluster:
 
     def test_a_second_run_sends_nothing(self, service, once):
         assert [once(), once()] == [{"sent": 4, "kept open": 1}, {}]
+
+    def test_an_erased_worker_leaves_the_ledger_and_counts_once(self, service, studio, client, store, once):
+        def in_ledger():
+            rows = store.client.hgetall(store.queue_keys("pets").label_studio + "7")
+            return b"".join(rows.values()).count(b"4711")
+
+        studio.annotate(3, 4711, "cat")
+        studio.annotate(2, 4711, None)
+        once()
+        assert in_ledger() == 2
+        alias, _ = erase(Servers(client.cluster, store), "4711")
+        assert (in_ledger(), once()) == (0, {})
+        assert store.client.delete(store.queue_keys("pets").label_studio + "7"), "so the old events are read again"
+        assert (once(), in_ledger()) == ({}, 0)
+        studio.annotate(3, 4711, "dog")
+        once()
+        assert [e["worker"] for e in client.read("events") if e["task"] == "3"] == ["4711", alias]
+        assert [(d.label, d.answers) for d in client.reader().decisions("pets", ["3"])] == [("dog", 1)]
 
 
 def test_events_that_reached_kafka_before_a_failure_are_not_sent_again(service, client, connect, monkeypatch):
