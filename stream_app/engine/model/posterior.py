@@ -9,6 +9,8 @@ from stream_app.engine.model.skill import class_ease, class_skill, pool_skill, s
 from stream_app.engine.state.layout import ANSWER, CONFUSION_BINS, HABIT_BINS, ONE, PER_BYTE, PREDICTION, State, Task
 
 SHARE_STRENGTH = 5  # tasks of each label that even shares are worth
+FREE_LEAD = 1.75  # times the other labels' mean share, up to which a label's is believed in any case
+CLEAR_EDGE = 0.4  # of the way from a guess to certainty: with such skill on a label, its share is believed in full
 CONFUSION_STRENGTH = 4  # wrong answers for each other label that an even spread of the pool's errors is worth
 HABIT_STRENGTH = 4  # the same for the pool's spread, as the prior of one worker's
 OWN_STRENGTH = 10  # wrong answers under one truth, that the worker's habit under all truths is worth
@@ -17,21 +19,30 @@ DEEPEST = 40.0  # nats below the leader: what lies deeper is kept as a logarithm
 SAFE_LEAD, GREATEST_STEP = 20.0, 14.0  # nats: where confidence stops growing, and the most that one answer is worth
 
 
-@kernel
-def label_share(state: State, label: int) -> float:
-    """The share of tasks that have this label."""
-    prior = ONE * SHARE_STRENGTH
-    return float((state.pool_labels[label].taught + prior) / (state.pool[0].taught + prior * state.rules[0].labels))
+@inlined_kernel
+def _label_share(state: State, label: int, skill: float) -> float:
+    """The share of tasks that have this label, given the pool's skill on it.
+
+    It leads the others by much only if workers recognise the label. Consensus would otherwise give a weak crowd's tasks
+    to the commonest label, and so make it commoner still.
+    """
+    labels, prior = state.rules[0].labels, ONE * SHARE_STRENGTH
+    share = (state.pool_labels[label].taught + prior) / (state.pool[0].taught + prior * labels)
+    free, edge = FREE_LEAD * (1 - share) / (labels - 1), max(skill * labels - 1, 0.0) / (labels - 1)
+    return float(min(share, free + (share - free) * min(edge / CLEAR_EDGE, 1.0) ** 3))
 
 
 @kernel
 def weigh_answers(state: State, task: Task) -> None:
     """Fill the scratch array with each label's posterior and votes, and note the two likeliest on the task."""
-    scratch, pool = state.scratch, pool_skill(state)
+    scratch, pool, shares = state.scratch, pool_skill(state), 0.0
     for label in range(state.rules[0].labels):
-        scratch[label].posterior = scratch[label].share = label_share(state, label)
         scratch[label].votes, scratch[label].excess = 0, 0.0
         scratch[label].ease = class_ease(state, label, pool)
+        scratch[label].share = _label_share(state, label, shifted(pool, scratch[label].ease))
+        shares += scratch[label].share
+    for label in range(state.rules[0].labels):
+        scratch[label].posterior = scratch[label].share = scratch[label].share / shares
     pull, towards = type_effect(state, task.type, pool)
     row, answers = task.first, 0
     while row:
