@@ -60,8 +60,10 @@ class Findings:
         crowd look worse than it is.
         """
         tape, given = self.source.tape, self.source.given_truth
+        tasks, _, votes = tape.leaders
+        agreement = np.bincount(tasks, votes) / np.bincount(tasks) / tape.recorded
         unknown = np.random.default_rng(tape.seed).permutation(np.flatnonzero(given == NO_LABEL))
-        ranked, count = unknown[tape.agreement[unknown].argsort(kind="stable")], min(REVIEW_TASKS, len(unknown))
+        ranked, count = unknown[agreement[unknown].argsort(kind="stable")], min(REVIEW_TASKS, len(unknown))
         wanted = ranked[(2 * np.arange(count) + 1) * len(ranked) // max(2 * count, 1)]
         rows = np.append(unknown[np.isin(unknown, wanted)], np.flatnonzero(given != NO_LABEL))
         truth = pl.Series(self.played.memory.rulebook.labels)[given[rows]]

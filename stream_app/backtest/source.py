@@ -1,6 +1,6 @@
 """From a recording to the policy and the tape that a backtest plays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,11 @@ from stream_app.backtest.tape import Prices, Tape
 from stream_app.engine.batch import two_likeliest
 from stream_app.engine.record import Table
 from stream_app.engine.replay import Predicted
+from stream_app.engine.state.layout import NO_LABEL
 from stream_app.engine.state.rulebook import Rulebook
 from stream_app.engine.tasks.chance import task_hashes
 from stream_app.events import DEFAULT_QUEUE
+from stream_app.fair_sample import fair_sample
 from stream_app.formats import Recording
 from stream_app.formats.coded import Coded, Codes, code, one_queue, places
 from stream_app.policy import EXPERT_ANSWERS, Policy, make_policy
@@ -75,13 +77,11 @@ def prepare(
         gold_share=gold,
         prices=Prices(policy.price, policy.expert_price or EXPERT_ANSWERS * policy.price, policy.worker_prices),
     )
-    fair, times = tape.with_fair_truth(), answers.get_column("time", default=None)
-    if unfair := tape.truths - fair.truths:
-        notes.append(
-            f"The tasks with a truth are more disputed than the rest, or less. To score a fair sample, "
-            f"{unfair:,} of the {tape.truths:,} truths were left out."
-        )
-    return Source(fair, policy, names, times, recording.format, recording.left_out, notes, tape.truth)
+    times, given = answers.get_column("time", default=None), tape.truth
+    if tape.truths and arrivals is None:  # truth that came as events is part of the replay
+        fair, note = fair_sample(coded.tasks, coded.workers, coded.labels, given != NO_LABEL)
+        tape, notes = replace(tape, truth=np.where(fair, given, NO_LABEL)), notes + note
+    return Source(tape, policy, names, times, recording.format, recording.left_out, notes, given)
 
 
 def _predicted(coded: Coded, workers: pl.Series, rulebook: Rulebook) -> Table:

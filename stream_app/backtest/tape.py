@@ -19,8 +19,6 @@ SAMPLE_TASKS = 20_000
 """Enough to measure accuracy to a third of a point, and few enough for dozens of replays."""
 SAMPLE_TRUTHS = 5_000
 """Where truth is rare, a sample is topped up to this many tasks that have one."""
-STRATA = 4  # of the tasks, by their answers' agreement
-FAIR_SHARE, LUCK = 0.9, 3  # a stratum lacks truths if it is so many standard errors below this share of its due
 
 
 class Prices(NamedTuple):
@@ -96,13 +94,6 @@ class Tape:
         return tasks[leading], labels[leading], votes[leading]
 
     @cached_property
-    def agreement(self) -> Floats:
-        """For each task, the share of its answers that its most common one has."""
-        tasks, _, votes = self.leaders
-        shares: Floats = np.bincount(tasks, votes) / np.bincount(tasks) / self.recorded
-        return shares
-
-    @cached_property
     def vote_right(self) -> Floats:
         """For each task with a truth, whether a plain vote of its answers is right. A tie is right in part."""
         tasks, labels, _ = self.leaders
@@ -139,24 +130,6 @@ class Tape:
         played = replay(policy, tasks, workers, labels, *known, on_progress, self.hashes, self.truth, self.predictions)
         alerts = [(max(at - int(marks.searchsorted(at, "right")), 0), alert) for at, alert in played.alerts]
         return played._replace(alerts=alerts)
-
-    def with_fair_truth(self) -> "Tape":
-        """Truths of disputed tasks alone would make a crowd look worse than it is, and those of clear ones better.
-
-        If some degree of agreement has far too few, the others keep no greater a share of theirs.
-        """
-        if self.truths in (0, len(self.truth)) or self.arrivals is not None:
-            return self
-        known = self.truth != NO_LABEL
-        edges = np.quantile(self.agreement, np.arange(1, STRATA) / STRATA)
-        strata = edges.searchsorted(self.agreement) + edges.searchsorted(self.agreement, "right")
-        tasks, truths = np.bincount(strata), np.bincount(strata, known)
-        due = tasks * known.mean()
-        if not (short := truths < FAIR_SHARE * due - LUCK * np.sqrt(due)).any():
-            return self
-        kept = truths[short].sum() / tasks[short].sum() * tasks / np.maximum(truths, 1)
-        chosen = np.random.default_rng(self.seed).random(len(known)) < kept[strata]
-        return replace(self, truth=np.where(chosen, self.truth, NO_LABEL))
 
     def sample(self) -> "Tape":
         """At most SAMPLE_TASKS tasks."""

@@ -99,7 +99,7 @@ def backtest(
     """Show what a policy would have saved on recorded answers, and whether it would have kept its promise."""
     from rich.progress import Progress
 
-    from stream_app.backtest import TopicRange
+    from stream_app.backtest import TopicRange, advice
     from stream_app.backtest import backtest as run
     from stream_app.formats import write_csv
 
@@ -131,9 +131,8 @@ def backtest(
             **{name: value for name, value in changes.items() if value is not None},
         )
     if save_policy and result.sweep and not result.recommended:
-        raise InputError(
-            f"--question: this file cannot answer question {question}. --sweep says why, and what to do next"
-        )
+        why, then = advice.answers(result, result.sweep)[question - 1], advice.next_step(result, result.sweep)
+        raise InputError(f"--save-policy: this file cannot answer question {question}. {why} {then}")
     if report:
         result.write_report(report)
     if save_policy and result.recommended:

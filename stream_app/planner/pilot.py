@@ -5,8 +5,9 @@ import polars as pl
 
 from stream_app.aggregation.dawid_skene import Answers
 from stream_app.errors import InputError
+from stream_app.fair_sample import fair_sample
 from stream_app.formats import Columns, Recording, Source, read_answers, read_truth
-from stream_app.formats.coded import Codes, places
+from stream_app.formats.coded import Codes, code, places
 from stream_app.formats.recording import ungiven_notes
 from stream_app.majority import FOOLED_DIFFICULTY, Floats, effective_skill
 from stream_app.planner.evidence import Evidence, Tally
@@ -30,8 +31,11 @@ def read_pilot(answers: Source, truth: "Source | None" = None, columns: Columns 
         raise InputError("pilot: the file has several queues, so keep the answers of one")
     if truth is not None:
         recording = recording.with_truth(read_truth(truth, columns))
-    has_gold = truth is not None or not recording.truth.is_empty()
-    rows = _gold_answers(recording) if has_gold else _overlapping_answers(recording)
+    rows, notes = pl.DataFrame(), list(recording.notes)
+    if truth is not None or not recording.truth.is_empty():
+        rows = _fair_part(_gold_answers(recording), recording, notes)
+    if not (has_gold := not rows.is_empty()):
+        rows = _overlapping_answers(recording)
     labels = list(dict.fromkeys([*recording.labels, *(rows["truth"].unique().sort() if has_gold else [])]))
     if len(labels) > MAX_LABELS:
         raise InputError(f"pilot: the file has {len(labels):,} labels, and the limit is {MAX_LABELS:,}")
@@ -75,7 +79,7 @@ def read_pilot(answers: Source, truth: "Source | None" = None, columns: Columns 
         task_types={str(name): _tally(part, classes, has_gold) for (name,), part in by_type},
         labels=labels,
         confusion=confusion,
-        notes=[*recording.notes, *ungiven_notes(labels[len(recording.labels) :]), *_cautions(by_task, has_gold)],
+        notes=[*notes, *ungiven_notes(labels[len(recording.labels) :]), *_cautions(by_task, has_gold)],
     )
 
 
@@ -98,6 +102,13 @@ def fit_bias(right: Floats, answers: Floats, classes: int) -> float:
 def _answers(recording: Recording) -> pl.DataFrame:
     task_type = pl.col("task_type") if "task_type" in recording.answers.columns else pl.lit(None, pl.String)
     return recording.answers.select("task", "label", pl.col("worker").fill_null(ANONYMOUS), task_type=task_type)
+
+
+def _fair_part(gold: pl.DataFrame, recording: Recording, notes: list[str]) -> pl.DataFrame:
+    coded = code(recording)
+    fair, note = fair_sample(coded.tasks, coded.workers, coded.labels, coded.truth >= 0)
+    notes += note
+    return gold.filter(pl.col("task").is_in(coded.task_names.filter(fair).implode()))
 
 
 def _gold_answers(recording: Recording) -> pl.DataFrame:

@@ -85,6 +85,12 @@ def test_the_next_step_names_only_a_question_that_gains_accuracy():
     assert "Keep what you do now, or get more accuracy with question 3." in text
 
 
+def test_gold_that_every_worker_gets_is_all_scored():
+    answers, truth = frames(Crowd(skill=0.8, spread=0), tasks=2000, offers=9)
+    answers = answers.filter((pl.col("task") < 300) | (pl.int_range(pl.len()).over("task") < 2))
+    assert backtest(answers, truth.head(300)).score.right.scored == 300
+
+
 def test_the_truth_of_disputed_tasks_is_not_taken_for_that_of_all():
     answers, truth = frames(Crowd(skill=0.8, spread=0), tasks=6000, offers=3)
     disputed = answers.filter(pl.col("label").n_unique().over("task") > 1)["task"].unique().implode()

@@ -7,6 +7,7 @@ from stream_app.planner import Job, plan
 from stream_app.planner.pilot import read_pilot
 from stream_app.simulation import Crowd, simulate
 from stream_app.simulation.files import answers_frame, truth_frame
+from tests.crowds import frames
 
 
 def pilot(crowd, tasks, offers=5, seed=0):
@@ -111,3 +112,10 @@ def test_independent_workers_have_no_plateau_and_a_far_n_min_is_pointed_out():
     evidence = read_pilot(*pilot(Crowd(0.65, spread=0), 2000))
     assert evidence.plateau is None
     assert "too few to show whether accuracy levels off" in plan(Job(), evidence).notes[-1]
+
+
+def test_the_truth_of_disputed_tasks_alone_does_not_lower_the_skill():
+    answers, truth = frames(Crowd(0.8, spread=0), tasks=2000, offers=3)
+    disputed = answers.filter(pl.col("label").n_unique().over("task") > 1)["task"].unique().implode()
+    reviewed = truth.filter(pl.col("task").is_in(disputed) | (pl.col("task") < 500))
+    assert plan(Job(), read_pilot(answers, reviewed)).skill == pytest.approx(0.78, abs=0.03)  # they have 60%
