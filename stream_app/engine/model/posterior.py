@@ -9,7 +9,6 @@ from stream_app.engine.model.skill import class_ease, class_skill, pool_skill, s
 from stream_app.engine.state.layout import ANSWER, CONFUSION_BINS, HABIT_BINS, ONE, PER_BYTE, PREDICTION, State, Task
 
 SHARE_STRENGTH = 5  # tasks of each label that even shares are worth
-FREE_LEAD = 1.75  # times the other labels' mean share, up to which a label's is believed in any case
 CLEAR_EDGE = 0.4  # of the way from a guess to certainty: with such skill on a label, its share is believed in full
 CONFUSION_STRENGTH = 4  # wrong answers for each other label that an even spread of the pool's errors is worth
 HABIT_STRENGTH = 4  # the same for the pool's spread, as the prior of one worker's
@@ -28,8 +27,11 @@ def _label_share(state: State, label: int, skill: float) -> float:
     """
     labels, prior = state.rules[0].labels, ONE * SHARE_STRENGTH
     share = (state.pool_labels[label].taught + prior) / (state.pool[0].taught + prior * labels)
-    free, edge = FREE_LEAD * (1 - share) / (labels - 1), max(skill * labels - 1, 0.0) / (labels - 1)
-    return float(min(share, free + (share - free) * min(edge / CLEAR_EDGE, 1.0) ** 3))
+    trust = (max(skill * labels - 1, 0.0) / (labels - 1) / CLEAR_EDGE) ** 3
+    if trust >= 1:
+        return float(share)
+    believed = (1 - share) / (labels - 1) / (1 - trust) ** 2  # up to here in full, and the rest in part
+    return float(min(share, believed + (share - believed) * trust))
 
 
 @kernel
