@@ -33,6 +33,7 @@ from stream_app.store.lessons import Lesson
 from stream_app.store.model import model_shard
 from stream_app.store.progress import await_learning
 from stream_app.store.shard import FencedError, Shard
+from stream_app.store.trails import pack_tasks
 
 MAX_CHUNK = 12_000  # events
 LABELS_PER_CHUNK = 80_000  # fewer events where their queues' labels make each worker's row long
@@ -228,7 +229,9 @@ class Decider(Owner):
         deliveries["arrived"] = np.maximum(records.timestamps, 0)  # a record with no timestamp has -1
         deliveries["resent"] = records.resent
         outcomes, lessons = replica.decide(work.shard, np.frombuffer(rows, Event.dtype), deliveries, published)
+        tasks, source = list(map(itemgetter("task"), events)), self.servers.source
         for run, lesson in lessons:
+            lesson.tasks = pack_tasks(tasks[run])
             lesson.partitions, lesson.offsets = records.partitions[run], records.offsets[run]
             counts = np.bincount(outcomes["reason"][run]).tolist()
             lesson.decisions = {reason: count for reason, count in zip(REASONS, counts, strict=False) if count}
@@ -236,7 +239,6 @@ class Decider(Owner):
             lesson.replayed = bool(len(published) and published["revision"][run.stop - 1])
             work.lessons[replica.model.shard.number].append(replica.send(work.shard, lesson))
 
-        tasks, source = list(map(itemgetter("task"), events)), self.servers.source
         ids = [f"{source}-{p}-{offset}" for p, offset in zip(records.partitions, records.offsets, strict=True)]
         decisions = batch.decisions(replica.memory, outcomes, tasks, ids)
         if len(published):

@@ -63,6 +63,9 @@ def _rename_in_models(servers: Servers, shard: Shard, worker: str, alias: str) -
             continue
         shard.put(keys.workers, [alias], [row])
         shard.change("HDEL", keys.workers, [worker])
+        if trail := shard.ask(("HGET", keys.trails, worker))[0]:
+            shard.put(keys.trails, [alias], [trail])
+            shard.change("HDEL", keys.trails, [worker])
         shard.enlist(keys.recent, [alias], float(seen or 0))
         shard.change("ZREM", keys.recent, [worker])
         notes = Notes.unpack(packed)

@@ -11,6 +11,7 @@ from confluent_kafka import Message
 
 from stream_app.commit.outages import Outages
 from stream_app.commit.owner import Owner
+from stream_app.commit.sampling import Sampler
 from stream_app.commit.servers import Servers
 from stream_app.commit.watch import Rota, look_at_traffic
 from stream_app.engine.detectors.alerts import resolve_blocked
@@ -25,6 +26,7 @@ from stream_app.store.keys import NOTES, POOLS, shard_keys
 from stream_app.store.lessons import Lesson, add_counts, pauses
 from stream_app.store.model import Model, Notes
 from stream_app.store.shard import Shard
+from stream_app.store.trails import NewAnswers
 
 SOONEST, LATEST = 0.05, 1.0  # seconds from one publication to the next
 PUBLISHING_SHARE = 0.1  # of the time, between those bounds
@@ -43,6 +45,7 @@ class Held:
     knows_pool: bool = False
     workers: list[Table] = field(default_factory=list)
     alerts: list[Alert] = field(default_factory=list)
+    answers: NewAnswers = field(default_factory=NewAnswers)
 
     def note(self, alerts: Iterable[Alert], publish: bool = True) -> None:
         for alert in alerts:
@@ -62,10 +65,11 @@ class Learner(Owner):
         self._queues: dict[str, Held] = {}
         self._changed: dict[str, Held] = {}
         self._unshown: set[int] = set()
-        self._due = 0.0
+        self._due, self._sampler = 0.0, Sampler(self.protocol)
 
     def _begin(self) -> dict[Topic, Offsets]:
         self._queues, self._changed, self._unshown = {}, {}, set(self.shards)
+        self._sampler = Sampler(self.protocol)
         return {}
 
     def _take(self, feed: Feed, seconds: float) -> list[Message]:
@@ -73,6 +77,8 @@ class Learner(Owner):
             self._watch(queue, self._held_queue(self.shards[number], queue))
         if self._changed and time.monotonic() >= self._due:
             self._publish()
+        if self._rota:
+            self._sampler.sample()
         return feed.fetch(1000, max(min(seconds, self._due - time.monotonic()), 0) if self._changed else seconds)
 
     def _tend(self, shard: Shard, feed: Feed) -> Iterator[None] | None:
@@ -128,6 +134,7 @@ class Learner(Owner):
         model = self._model(lesson.queue, held, lesson.policy_version)
         workers, evidence = add_counts(model, lesson)
         held.workers.append(workers)
+        held.answers.add(lesson.tasks, evidence)
         for place in pauses(model.memory, evidence):
             if not held.knows_pool:
                 recent = model.recent_workers(min(POOL_SAMPLE, SAMPLE_CELLS // lesson.labels))
@@ -165,6 +172,8 @@ class Learner(Owner):
                 rows = np.unique(np.concatenate(held.workers))
                 model.save_pool(shard)
                 model.save_workers(shard, rows)
+                held.answers.save(shard, model.memory, time.time())
+                self._sampler.note_change(queue, shard)
                 names = filter(None, map(model.memory.worker_names.__getitem__, rows.tolist()))
                 shard.enlist(shard_keys(queue).recent, names, time.time())
                 posteriors += model.posteriors(rows)

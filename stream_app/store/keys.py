@@ -20,7 +20,7 @@ def shard_prefix(namespace: str, kind: Kind, number: int) -> str:
 
 
 class ShardKeys(NamedTuple):
-    """A queue's keys within a shard of tasks, and the last two within its shard of models."""
+    """A queue's keys within a shard of tasks, and the last four within its shard of models."""
 
     tasks: str
     verdicts: str
@@ -28,6 +28,8 @@ class ShardKeys(NamedTuple):
     audits: str
     workers: str
     recent: str
+    trails: str
+    history: str
 
 
 @lru_cache(10_000)

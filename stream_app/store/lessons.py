@@ -33,6 +33,8 @@ class Lesson(msgspec.Struct, gc=False):
     evidence: bytes = b""
     partitions: list[int] = []
     offsets: list[int] = []
+    tasks: bytes = b""
+    """A name for each row of evidence, packed apart, since only the trails need them."""
     decisions: dict[str, int] = {}
     letters: int = 0
     letter_reason: str = ""

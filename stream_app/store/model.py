@@ -16,6 +16,7 @@ from stream_app.engine.state.layout import ANONYMOUS, MODEL, State
 from stream_app.engine.state.memory import BY_WORKER, Memory
 from stream_app.engine.state.rulebook import Rulebook
 from stream_app.engine.state.sharding import shards_of
+from stream_app.engine.views import skill_shares
 from stream_app.events import Alert
 from stream_app.store.commit import Head
 from stream_app.store.keys import NOTES, POOLS, shard_keys
@@ -26,6 +27,7 @@ from stream_app.store.store import Command, Store
 
 SPAN_SECONDS, SPANS = 10, 6  # throughput is over so many whole spans, and the present one
 CELLS_AT_A_TIME = 100_000  # workers times labels
+CHARTED_WORKERS = 2000
 
 _SCHEMA = struct.Struct("<I")
 _WORKER, _WORKER_LABEL = RECORDS["worker"], RECORDS["worker and label"]
@@ -125,6 +127,11 @@ class Model:
 
     def recent_workers(self, count: int) -> list[str]:
         return list(map(bytes.decode, self.shard.ask(("ZREVRANGE", self._keys.recent, 0, count - 1))[0]))
+
+    def skill_shares(self) -> list[float]:
+        """Among the workers who answered last. It replaces all that is held."""
+        self.read(self.recent_workers(min(CHARTED_WORKERS, CELLS_AT_A_TIME // self._labels)))
+        return skill_shares(self.memory)
 
     def _names(self, rows: Table) -> list[str]:
         names = self.memory.worker_names

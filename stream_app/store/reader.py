@@ -111,9 +111,15 @@ class Reader:
         return self._model(queue).recent_workers(count)
 
     def workers(
-        self, queue: str, sort: WorkerOrder, descending: bool, limit: int | None, among: Iterable[str] | None = None
+        self,
+        queue: str,
+        sort: WorkerOrder,
+        descending: bool,
+        limit: int | None,
+        among: Iterable[str] | None = None,
+        skip: int = 0,
     ) -> list[views.Worker]:
-        """Of all the queue's workers, unless `among` names some."""
+        """Of all the queue's workers, unless `among` names some. `skip` leaves out the first of the `limit`."""
 
         def best(names: Iterable[str], confusion: bool) -> list[views.Worker]:
             found: dict[str, views.Worker] = {}  # by name, since a scan may meet one twice
@@ -127,13 +133,11 @@ class Reader:
             pages = model_shard(self.store, queue).scan("ZSCAN", shard_keys(queue).recent)
             among = (name.decode() for page in pages for name in page[::2])
         if limit is not None:  # confusion is dear, so only those who are shown get it
-            among = [worker.worker for worker in best(among, confusion=False)]
+            among = [worker.worker for worker in best(among, confusion=False)[skip:]]
         return best(among, confusion=True)
 
-    def skill_shares(self, queue: str, count: int) -> list[float]:
-        """Among so many of the workers who answered last."""
-        recent = self.recent_workers(queue, min(count, self._slice_size(queue)))
-        return views.skill_shares(self.load(queue, workers=recent))
+    def skill_shares(self, queue: str) -> list[float]:
+        return self._model(queue).skill_shares()
 
     def answered_by(self, queue: str, worker: str) -> list[str]:
         """The tasks, short of their expiry, in which an answer of this worker's counts."""

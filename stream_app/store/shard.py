@@ -35,11 +35,11 @@ class ShardView:
         """As of one moment."""
         return self.store.ask(self.placed(commands), atomic=len(commands) > 1)
 
-    def scan(self, command: str, key: str) -> Iterator[list[Any]]:
+    def scan(self, command: str, key: str, *options: str, count: int = PAGE) -> Iterator[list[Any]]:
         """Pages of names and values, in turn. A name may come twice."""
         cursor = None
         while cursor != b"0":
-            ((cursor, page),) = self.ask((command, key, cursor or 0, "COUNT", PAGE))
+            ((cursor, page),) = self.ask((command, key, cursor or 0, *options, "COUNT", count))
             yield page
 
 
