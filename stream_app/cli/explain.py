@@ -33,7 +33,7 @@ def explain(
     say(f"Policy version {decision.policy_version}, rule {explanation.rule}.")
     say("")
     print_table(
-        ["time (UTC)", "event", "worker", "label"],
+        ["time (UTC)", "event", "worker", "label", "effect"],
         ["skill", "weight", "confidence"],
         [
             [
@@ -41,6 +41,7 @@ def explain(
                 step.kind,
                 step.worker or "",
                 step.label or "",
+                ", ".join(step.effects),
                 percent(step.skill, ""),
                 "" if step.weight is None else f"{step.weight:+.2f}",
                 percent(step.confidence, ""),

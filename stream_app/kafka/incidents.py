@@ -19,6 +19,7 @@ class Incident(NamedTuple):
     alert: Alert
     began: datetime
     ended: datetime | None = None
+    resolution: Alert | None = None
 
 
 class IncidentLog:
@@ -28,12 +29,18 @@ class IncidentLog:
         self._incidents: dict[str, dict[str, Incident]] = {}
 
     def recent(self, queue: str) -> list[Incident]:
-        """Newest first."""
+        self.catch_up()
+        return self.known(queue)
+
+    def known(self, queue: str) -> list[Incident]:
+        """Newest first. It never waits for Kafka."""
+        return list(self._incidents.get(queue, {}).copy().values())[::-1]
+
+    def catch_up(self) -> None:
         ends = self._cluster.end_offsets("alerts")
         with self._lock:
             if ends != self._positions:
                 self._read_to(ends)
-            return list(reversed(self._incidents.get(queue, {}).values()))
 
     def _read_to(self, ends: Offsets) -> None:
         firsts = self._cluster.first_offsets("alerts")
@@ -51,6 +58,6 @@ class IncidentLog:
         if alert.status == "firing":
             incidents.setdefault(alert.incident, Incident(alert, time))
         elif (known := incidents.get(alert.incident)) and not known.ended:
-            incidents[alert.incident] = known._replace(ended=time)
+            incidents[alert.incident] = known._replace(ended=time, resolution=alert)
         if len(incidents) > KEPT:
             del incidents[next(iter(incidents))]

@@ -25,6 +25,7 @@ from stream_app.store.rulebooks import Rulebooks
 from stream_app.store.shard import ShardView
 from stream_app.store.store import Store, paired
 from stream_app.store.tasks import Tasks, load_tasks
+from stream_app.store.trails import read_trail
 
 SLICE = 5000  # tasks or workers: Redis keeps the service waiting for some milliseconds at most
 
@@ -138,6 +139,13 @@ class Reader:
 
     def skill_shares(self, queue: str) -> list[float]:
         return self._model(queue).skill_shares()
+
+    def recent_answers(self, queue: str, worker: str) -> tuple[datetime | None, list[views.GivenAnswer]]:
+        """When the worker first answered, if that is known, and their latest answers, newest first."""
+        first, tasks = read_trail(model_shard(self.store, queue), queue, worker)
+        answers = {one.decision.task: one for one in views.given_answers(self.load(queue, tasks), worker)}
+        newest = [answers[task] for task in dict.fromkeys(reversed(tasks)) if task in answers]
+        return datetime.fromtimestamp(first, UTC) if first else None, newest
 
     def answered_by(self, queue: str, worker: str) -> list[str]:
         """The tasks, short of their expiry, in which an answer of this worker's counts."""

@@ -68,7 +68,8 @@ def _is_from_another_site(request: web.Request) -> bool:
     headers = request.headers
     if "Origin" in headers and headers["Origin"].partition("://")[2] != request.host:
         return True
-    follows_link = headers.get("Sec-Fetch-Dest") == "document" and not request.path.startswith("/v1/")
+    is_page = request.method == "GET" and not request.path.startswith("/v1/")
+    follows_link = is_page and headers.get("Sec-Fetch-Dest") == "document"
     return headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin") and not follows_link
 
 

@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Iterator
+from operator import attrgetter
 from typing import get_args
 
 import numpy as np
@@ -23,6 +24,11 @@ _QUEUE_GAUGES = {
     "answers_per_task": ("answers_per_task", "Of the settled tasks."),
     "money_saved": ("money_saved", "On the tasks that the service decided, less the cost of experts."),
     "money_spent": ("money_spent", "On answers and experts."),
+    "awaiting_expert_tasks": ("awaiting_expert", "Tasks that wait for an expert's truth."),
+    "settled_tasks": ("settled", "Tasks that have stopped."),
+    "promise_kept": ("promise.holds", "1 while audits prove the target."),
+    "promise_bound_ratio": ("promise.bound", "The accuracy that audits prove."),
+    "audited_accuracy_ratio": ("audited.value", "Of certified labels."),
     "certified_ratio": ("certified", "Of the settled tasks."),
     "target_ratio": ("target", "The accuracy that the policy promises."),
     "pool_skill_ratio": ("pool_skill", "The chance that an answer is right."),
@@ -71,21 +77,21 @@ class Metrics(Collector):
         for name, (field, text) in _QUEUE_GAUGES.items():
             gauge = GaugeMetricFamily(f"minanswers_{name}", text, labels=["queue"])
             for status in statuses:
-                if (value := getattr(status, field)) is not None:
+                if (value := attrgetter(field)(status)) is not None:
                     gauge.add_metric([status.queue], value)
             yield gauge
         decisions = CounterMetricFamily("minanswers_decisions", "One for each event.", labels=["queue", "reason"])
         answers = CounterMetricFamily("minanswers_answers", "Answers bought.", labels=["queue"])
-        audited = GaugeMetricFamily("minanswers_audited_accuracy_ratio", "Of certified labels.", labels=["queue"])
+        spent = GaugeMetricFamily("minanswers_money_spent_on", "By who was paid.", labels=["queue", "source"])
         alerts = GaugeMetricFamily("minanswers_open_alerts", "Incidents not yet resolved.", labels=["queue", "kind"])
         for status in statuses:
             by_reason = self._reader.notes(status.queue).decisions
             answers.add_metric([status.queue], status.answers)
-            if status.audited.value is not None:
-                audited.add_metric([status.queue], status.audited.value)
+            for source, money in status.spent_on.items():
+                spent.add_metric([status.queue, source], money)
             for reason in get_args(Reason):
                 decisions.add_metric([status.queue, reason], by_reason.get(reason, 0))
             by_kind = Counter(alert.kind for alert in status.alerts)
             for kind in get_args(AlertKind):
                 alerts.add_metric([status.queue, kind], by_kind[kind])
-        yield from (decisions, answers, audited, alerts)
+        yield from (decisions, answers, spent, alerts)

@@ -1,106 +1,205 @@
-"""The dashboard's pages. Templates escape all text, and dashboard.js draws the charts and keeps a page fresh."""
+"""The dashboard's pages. dashboard.js draws their charts and keeps them fresh."""
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Mapping
 from functools import partial
-from pathlib import Path
-from typing import Any
-from urllib.parse import urlencode
+from typing import Any, Literal, TypeVar, get_type_hints
 
-import jinja2
 from aiohttp import web
+from pydantic import Field
 
-from stream_app.errors import InputError, ServerError, checked
-from stream_app.kafka import Cluster
-from stream_app.kafka.incidents import IncidentLog
+from stream_app.engine.views import Status
+from stream_app.errors import NotFoundError, checked
+from stream_app.events import Id, WorkerOrder
+from stream_app.store.history import PERIODS, Sample, read_history
+from stream_app.store.model import model_shard
 from stream_app.store.reader import Reader
-from stream_app.web.api import Query, QueueQuery, QueuesQuery, TaskQuery, WorkersQuery
-from stream_app.web.replies import status_of
+from stream_app.store.search import find_containing, find_exact
+from stream_app.web.alerts import Listed, list_alerts
+from stream_app.web.api import Query, QueueQuery, QueuesQuery, TaskQuery
+from stream_app.web.pulse import Pulse
+from stream_app.web.rendering import Page, link
+from stream_app.web.trends import before_shift, fitting_period, trends
 
-STATIC = Path(__file__).with_name("static")
-CHARTED_WORKERS = 2000  # those who answered last: the page is asked for every few seconds
-LISTED_WORKERS = 10_000
-LISTED_LABELS = 500_000  # over all of them: each worker has counts for each label
-LISTED_TASKS = 8
-LISTED_VERSIONS = 200
+RANKED_WORKERS = 10_000  # those who answered last, unless all are asked for
+RANKED_LABELS = 500_000  # over all of them: each worker has counts for each label
+ROWS = 50  # of a list, on one page
+SUSPECTS = 10  # the weakest workers, for an alert about the pool that names nobody
+LISTED_TASKS = 6
 
-Page = tuple[str, dict[str, Any]]  # a template, and what fills it
+AnyQuery = TypeVar("AnyQuery", bound=Query)
+
+
+class OverviewQuery(QueuesQuery):
+    period: Literal[tuple(PERIODS)] | None = None  # type: ignore[valid-type]
+
+
+class ListQuery(QueueQuery):
+    offset: int = Field(0, ge=0, le=10**12)
+
+
+class PoolQuery(ListQuery):
+    worker: Id | None = None
+    sort: WorkerOrder = "skill"
+    descending: bool = False
+    everyone: bool = False
+
+
+class WorkerQuery(QueueQuery):
+    worker: Id
+
+
+class StepsQuery(TaskQuery, ListQuery):
+    pass
+
+
+class AlertQuery(QueueQuery):
+    incident: str
+
+
+class SearchQuery(QueuesQuery):
+    q: str = Field("", max_length=1000)
+    similar: bool = False
+
+
+def known_fields(query: type[AnyQuery], fields: Mapping[str, Any]) -> AnyQuery:
+    """Chat and mail programs add parameters of their own to a link."""
+    return checked(query, {name: fields[name] for name in query.model_fields if name in fields})
 
 
 class Pages:
-    def __init__(self, cluster: Cluster, reader: Reader) -> None:
-        self._reader, self._incidents = reader, IncidentLog(cluster)
-        self._templates = jinja2.Environment(
-            loader=jinja2.PackageLoader("stream_app.web"),
-            autoescape=True,
-            undefined=jinja2.StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
-            auto_reload=False,
+    def __init__(self, reader: Reader, pulse: Pulse) -> None:
+        self._reader, self._incidents = reader, pulse.incidents
+
+    def routes(self) -> dict[str, Callable[[web.Request], Page]]:
+        pages: dict[str, Callable[[Any], Page]] = {
+            "/": self._overview,
+            "/queues": self._queues,
+            "/alerts": self._alerts,
+            "/alert": self._alert,
+            "/workers": self._workers,
+            "/worker": self._worker,
+            "/task": self._task,
+            "/search": self._search,
+            "/policy": self._policy,
+        }
+        return {path: partial(_ask, page, get_type_hints(page)["query"]) for path, page in pages.items()}
+
+    def _queues(self, query: Query) -> Page:
+        return "queues.html", {"statuses": self._reader.statuses(), "queue": None}
+
+    def _overview(self, query: OverviewQuery) -> Page:
+        reader, queue = self._reader, query.queue
+        if queue is None:
+            if len(queues := list(reader.policies.history)) == 1:  # so that a second queue does not replace the page
+                raise web.HTTPFound(link("./", queue=queues[0]))
+            return self._queues(query)
+        status, alerts = self._status(queue)
+        present = Sample.of(time.time(), status, reader.skill_shares(queue))
+        samples = [*read_history(model_shard(reader.store, queue), queue), present]
+        shifts = (
+            before_shift(samples, one.began.timestamp(), one.alert.evidence.get("sample_size", 0))
+            for one in alerts
+            if one.alert.kind == "pool_shift" and one.began
         )
-        self._templates.globals["link"] = _link
-        filters: dict[str, Any] = {
-            "percent": lambda share, digits=1: "\N{EN DASH}" if share is None else f"{share:.{digits}%}",
-            "decimal": lambda number: "\N{EN DASH}" if number is None else f"{number:,.2f}",
-            "count": "{:,.0f}".format,
-            "words": lambda name: name.replace("_", " "),
-        }
-        self._templates.filters |= filters
-
-    def routes(self) -> dict[str, Callable[[web.Request], web.Response]]:
-        return {
-            "/": partial(self._render, self._overview, QueuesQuery),
-            "/workers": partial(self._render, self._workers, WorkersQuery),
-            "/task": partial(self._render, self._task, TaskQuery),
-            "/policy": partial(self._render, self._policy, QueueQuery),
-        }
-
-    def _render(self, page: Callable[[Any], Page], query: type[Query], request: web.Request) -> web.Response:
-        status, queues = 200, self._reader.policies.history
-        try:
-            template, values = page(checked(query, dict(request.query)))
-        except (InputError, ServerError) as error:
-            status, template, values = status_of(error), "problem.html", {"message": str(error)}
-        asked = request.query.get("queue")
-        around = {"queue": asked if asked in queues else None, "queues": len(queues), "path": request.path}
-        html = self._templates.get_template(template).render(around | values)
-        return web.Response(text=html, status=status, content_type="text/html")
-
-    def _overview(self, query: QueuesQuery) -> Page:
-        reader = self._reader
-        statuses = reader.statuses(query.queue)
-        if len(statuses) != 1:
-            return "queues.html", {"statuses": statuses}
-        (status,) = statuses
-        queue, incidents = status.queue, self._incidents.recent(status.queue)
-        incidents = [one._replace(alert=self._reader.policies.erasures.in_alert(one.alert)) for one in incidents]
-        known = [*(incident.alert for incident in incidents), *status.alerts]
-        shifts = (alert.evidence["distribution"]["before"] for alert in known if alert.kind == "pool_shift")
+        policy, period = reader.policies.latest(queue).policy, query.period or fitting_period(samples)
         return "overview.html", {
-            "queue": queue,
             "status": status,
-            "priced": "price" in reader.policies.latest(queue).policy.model_fields_set,
-            "skills": reader.skill_shares(queue, CHARTED_WORKERS),
-            "skills_before": next(shifts, None),
-            "incidents": incidents,
+            "policy": policy,
+            "priced": bool({"price", "expert_price", "worker_prices"} & policy.model_fields_set),
+            "alerts": alerts,
+            "period": period,
+            "trends": trends(samples, period),
+            "skills": present.skills,
+            "before": next(shifts, None),
             "open_tasks": reader.waiting(queue, "answers", 0, LISTED_TASKS),
-            "audits": reader.waiting(queue, "audit", 0, LISTED_TASKS),
+            "expert_tasks": reader.for_experts(queue, 0, LISTED_TASKS),
         }
 
-    def _workers(self, query: WorkersQuery) -> Page:
-        most = min(LISTED_WORKERS, LISTED_LABELS // len(self._reader.rulebook(query.queue).policy.labels))
-        among = [query.worker] if query.worker else self._reader.recent_workers(query.queue, most)
-        workers = self._reader.workers(query.queue, query.sort, query.descending, query.limit, among)
-        values = {"queue": query.queue, "query": query, "among": len(among), "most": most}
-        return "workers.html", values | {"workers": workers}
+    def _status(self, queue: str) -> tuple[Status, list[Listed]]:
+        (status,) = self._reader.statuses(queue)
+        return status, list_alerts(status, self._incidents.known(queue), self._reader.policies.erasures)
 
-    def _task(self, query: TaskQuery) -> Page:
-        return "task.html", {"queue": query.queue, "explanation": self._reader.explain(query.queue, query.task)}
+    def _alerts(self, query: ListQuery) -> Page:
+        status, alerts = self._status(query.queue)
+        return "alerts.html", _paging(query) | {"status": status, "alerts": alerts}
 
-    def _policy(self, query: QueueQuery) -> Page:
+    def _alert(self, query: AlertQuery) -> Page:
+        reader, queue = self._reader, query.queue
+        status, alerts = self._status(queue)
+        if (listed := next((one for one in alerts if one.alert.incident == query.incident), None)) is None:
+            raise NotFoundError("there is no such alert among the open and the recent ones")
+        if not (among := listed.workers) and listed.alert.kind in ("pool_shift", "answers_per_task", "target_at_risk"):
+            among = reader.recent_workers(queue, self._most_ranked(queue))
+        workers = reader.workers(queue, "skill", False, SUSPECTS, among)
+        return "alert.html", {"queue": queue, "status": status, "listed": listed, "workers": workers}
+
+    def _most_ranked(self, queue: str) -> int:
+        return min(RANKED_WORKERS, RANKED_LABELS // len(self._reader.rulebook(queue).policy.labels))
+
+    def _workers(self, query: PoolQuery) -> Page:
+        reader, queue, most = self._reader, query.queue, self._most_ranked(query.queue)
+        if query.worker:
+            raise web.HTTPFound(link("worker", queue=queue, worker=query.worker))
+        among = None if query.everyone else reader.recent_workers(queue, most)
+        workers = reader.workers(queue, query.sort, query.descending, query.offset + ROWS + 1, among, query.offset)
+        values = {"workers": workers, "sampled": most if among and len(among) == most else None}
+        return "workers.html", _paging(query) | values
+
+    def _worker(self, query: WorkerQuery) -> Page:
+        reader, queue, name = self._reader, query.queue, query.worker
+        status, alerts = self._status(queue)
+        first_seen, answers = reader.recent_answers(queue, name)
+        worker = next(iter(reader.workers(queue, "worker", False, None, [name])), None)
+        blocked = name in reader.rulebook(queue).blocked
+        if not (worker or answers or blocked):
+            raise NotFoundError(f"no worker {name!r} has answered in the queue {queue!r}")
+        return "worker.html", {
+            "queue": queue,
+            "name": name,
+            "worker": worker,
+            "blocked": blocked,
+            "first_seen": first_seen,
+            "answers": answers,
+            "status": status,
+            "alerts": [one for one in alerts if name in one.workers],
+        }
+
+    def _task(self, query: StepsQuery) -> Page:
+        explanation = self._reader.explain(query.queue, query.task)
+        return "task.html", _paging(query) | {"explanation": explanation}
+
+    def _search(self, query: SearchQuery) -> Page:
+        """An id may be pasted with spaces around it, or with the quotes that it has in an alert."""
+        store, text = self._reader.store, query.q.strip()
+        queues = sorted(self._reader.policies.history, key=lambda queue: (queue != query.queue, queue))
+        names = list(filter(None, dict.fromkeys([query.q, text, text := text.strip("'\"") or text])))
+        found = [one for queue in queues for name in names for one in find_exact(store, queue, name)]
+        best = [one for one in found if one.queue == query.queue] or found
+        if len(best) == 1 and not query.similar:
+            raise web.HTTPFound(link(best[0].kind, queue=best[0].queue, **{best[0].kind: best[0].name}))
+        partial_kinds = []
+        for kind in ("worker", "task") if text else ():
+            similar, is_all = find_containing(store, kind, queues, text, ROWS)
+            found += similar
+            partial_kinds += [kind] * (not is_all)
+        return "search.html", {"asked": query.q, "found": list(dict.fromkeys(found)), "partial": partial_kinds}
+
+    def _policy(self, query: ListQuery) -> Page:
         log = self._reader.policies
-        newest = log.versions(query.queue)[::-1][:LISTED_VERSIONS]
-        return "policy.html", {"queue": query.queue, "versions": [(one, log.difference(one)) for one in newest]}
+        versions = log.versions(query.queue)
+        shown = [(one, log.difference(one)) for one in versions[::-1][query.offset : query.offset + ROWS]]
+        return "policy.html", _paging(query) | {"latest": versions[-1], "versions": shown}
 
 
-def _link(path: str, **query: object) -> str:
-    return f"{path}?{urlencode(query)}"
+def missing(request: web.Request) -> Page:
+    raise NotFoundError(f"there is no page {request.path!r}")
+
+
+def _ask(page: Callable[[Any], Page], query: type[Query], request: web.Request) -> Page:
+    return page(known_fields(query, request.query))
+
+
+def _paging(query: ListQuery) -> dict[str, Any]:
+    kept = query.model_dump(exclude_defaults=True, exclude={"offset"}) | {"queue": query.queue}
+    return {"queue": query.queue, "query": query, "paging": {"offset": query.offset, "rows": ROWS, "kept": kept}}

@@ -31,6 +31,19 @@ def test_an_explanation_keeps_the_skill_and_confidence_of_the_time():
     assert [ann.confidence, bob.confidence] == pytest.approx([first.confidence, last.confidence], abs=1e-4)
 
 
+def test_an_explanation_marks_the_stop_late_answers_and_a_change_of_label():
+    engine = Engine(PETS.revised(target=0.7, worker_skills={"ann": 0.9}))
+    said = {"ann": "cat", "bob": "cat", **dict.fromkeys("cdefghij", "dog")}
+    labels = [engine.observe(Answer(task=1, worker=worker, label=label)).label for worker, label in said.items()]
+    engine.observe(Truth(task=1, label="bird"))
+    explanation, turn = engine.explain(1), labels.index("dog")
+    assert [step.leading for step in explanation.steps[:-1]] == labels
+    effects = [[], ["stopped"], *(["late", "changed the label"][: 1 + (at == turn)] for at in range(2, 10)), []]
+    assert [step.effects for step in explanation.steps] == effects
+    assert explanation.why.startswith("The label 'dog' was wrong: its truth is 'bird'.")
+    assert "reached the target after 1 answer. The rule fixed counts answers" in explanation.why
+
+
 def test_an_explanation_names_the_policy_under_which_the_task_stopped():
     engine = Engine(Policy(labels=["cat", "dog"], max_answers=2))
     engine.observe_all([Answer(task="t", worker="a", label="cat"), Answer(task="t", worker="b", label="dog")])

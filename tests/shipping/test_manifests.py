@@ -61,6 +61,14 @@ def test_the_alert_rules_fire_when_they_should():
     assert "SUCCESS" in output("promtool", "test", "rules", "deploy/prometheus/rules.test.yml")
 
 
+def test_prometheus_accepts_each_query_of_the_grafana_dashboard(tmp_path):
+    panels = json.loads((ROOT / "deploy/prometheus/grafana-dashboard.json").read_text())["panels"]
+    queries = [target["expr"].replace("$__rate_interval", "1m") for panel in panels for target in panel["targets"]]
+    rules = [{"record": f"query{number}", "expr": query} for number, query in enumerate(queries)]
+    (tmp_path / "rules.yml").write_text(yaml.safe_dump({"groups": [{"name": "grafana", "rules": rules}]}))
+    assert f"{len(queries)} rules found" in output("promtool", "check", "rules", tmp_path / "rules.yml")
+
+
 def test_every_setting_that_is_named_exists():
     files = [ROOT / "docker-compose.yml", *(path for path in (ROOT / "deploy").rglob("*") if path.is_file())]
     named = {name.lower() for file in files for name in re.findall(r"MINANSWERS_([A-Z_]+)", file.read_text())}

@@ -3,6 +3,7 @@ import json
 import random
 import re
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import jsonschema
 import openapi_spec_validator
@@ -18,6 +19,8 @@ from tests.servers.process import eventually
 from tests.servers.real import Kafka, Redis
 
 ODD = "../a b/?&=%2F#é"
+
+PROMETHEUS = Path(__file__).parents[2] / "deploy/prometheus"
 
 
 def answer(task, worker, label="cat"):
@@ -152,6 +155,23 @@ def test_metrics_count_decisions_and_name_no_worker_or_task(pairs, http, client)
     assert [metrics["lag_events", str(partition)] for partition in range(4)] == [0] * 4
     assert 0.5 < metrics["pool_skill_ratio", "default"] < 1
     assert not any(name in json.dumps(list(metrics)) for name in ("task-a", '"ann"'))
+
+
+@pytest.mark.parametrize("file", ["grafana-dashboard.json", "rules.yml"])
+def test_each_metric_and_label_that_is_shipped_in_a_query_exists(http, client, file):
+    client.set_policy(Policy(labels=["cat", "dog"], target=0.6, audit_share=1))
+    for start in range(0, 100, 20):
+        tasks = range(start, start + 20)
+        http.post([answer(task, worker) for task in tasks for worker in "abcde"], wait=60)
+        http.post([{"type": "truth", "task": task, "label": "cat"} for task in tasks], wait=60)
+    families = text_string_to_metric_families(http.get("/metrics").text)
+    served = {sample.name: set(sample.labels) for family in families for sample in family.samples}
+    queries = [line for line in (PROMETHEUS / file).read_text().splitlines() if "minanswers_" in line]
+    assert len(queries) > 3
+    for query in queries:
+        names, labels = re.findall(r"minanswers_\w+", query), re.findall(r"by \(([^)]*)\)|\{(\w+)=|\{\{(\w+)", query)
+        assert set(names) <= served.keys()
+        assert set(re.findall(r"\w+", str(labels))) <= set().union(*map(served.get, names)), query
 
 
 def test_without_redis_it_is_alive_but_not_ready(real_settings, tmp_path):

@@ -64,6 +64,26 @@ def test_on_loopback_another_sites_page_is_refused(pairs, http, client):
     assert http.get("/", {"Host": f"localhost:{port}"}).status == 200
 
 
+def test_a_change_needs_the_token_the_dashboards_own_page_a_reason_and_a_sound_policy(pairs, client):
+    with Service(changed(client.settings, http_token=TOKEN)).running() as service:
+        http = Http(service.web.url)
+        form = {"Content-Type": "application/x-www-form-urlencoded"}
+        token, own = {"Authorization": f"Bearer {TOKEN}"}, {"Origin": http.url}
+
+        def change(headers, body=b"parent=1&author=olga&reason=spam", **query):
+            return http.post(body, form | headers, "/change", **query or {"block": "ann"}).status
+
+        assert change(own) == 401
+        link = {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document"}
+        assert {change(token | more) for more in ({}, {"Origin": "null"}, link, own | link)} == {403}
+        assert change(token | own, b"parent=1&author=olga&reason=+") == 400
+        assert {change(token | own, percent=percent) for percent in ("40", "101", "nan", "most")} == {400}
+        assert change(token | own, queue="absent", block="ann") == 404
+        assert len(client.read("policies")) == 1
+        assert change(token | own) == 200
+    assert client.read("policies")[-1]["policy"]["blocked"] == ["ann"]
+
+
 def test_a_second_instance_takes_a_free_port_unless_one_was_named(real_settings, monkeypatch):
     monkeypatch.setattr(server, "HTTP_PORT", port := free_port())
     unnamed = real_settings.model_copy(update={"http_port": None})

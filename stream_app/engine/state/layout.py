@@ -75,6 +75,8 @@ REASONS = tuple(_REASONS[number] for number in range(len(_REASONS)))
 # or the platform went on buying answers after the stop.
 DECIDED, CUT_SHORT, OVERRUN = range(3)
 
+LATE, RELABELLED, STOPPED, REOPENED = 1, 2, 4, 8  # the bits of an entry's `effects`
+
 CROWD, MODELS, EXPERTS, ASSUMED = range(4)  # where money goes; the last is to experts whose price is not known
 
 RULE_NAMES: tuple[Rule, ...] = get_args(Rule)
@@ -256,6 +258,8 @@ class StoredEntry(Record):
     time: int  # milliseconds: the event's own, or minus its arrival
     skill: UInt16  # the worker's, and the task's confidence after this entry: in basis points, for `explain`
     confidence: UInt16
+    leading: Int16  # the label that has this confidence, plus one
+    effects: UInt8
     second: Int16  # a prediction's runner-up, and the log-odds of both labels over each of the others
     lead: UInt8
     second_lead: UInt8

@@ -7,13 +7,21 @@ from stream_app.engine.record import Table
 from stream_app.engine.state.layout import (
     ANONYMOUS,
     ANSWER,
+    BASIS_POINTS,
     BLOCKED,
     CLOSE,
+    LATE,
+    MORE_NEEDED,
+    NO_LABEL,
+    RELABELLED,
     REOPEN,
+    REOPENED,
     RETRACT,
     SKIP,
+    STOPPED,
     SUPERSEDED,
     Delivery,
+    Entry,
     Event,
     State,
     Task,
@@ -68,6 +76,7 @@ def write_entry(state: State, task: Task, event: Event, kind: int, delivery: Del
         if replaced:
             state.entries[row].skill = state.entries[replaced].skill
             state.entries[row].confidence = state.entries[replaced].confidence
+            state.entries[row].leading = state.entries[replaced].leading
             state.entries[replaced].kind = SUPERSEDED  # stays for its id
     entry = state.entries[row]
     entry.kind, entry.worker, entry.label, entry.id = kind, event.worker, event.label, event.id
@@ -75,6 +84,19 @@ def write_entry(state: State, task: Task, event: Event, kind: int, delivery: Del
     entry.time = stated_time(event, delivery) or delivery.resent - delivery.arrived
     entry.second, entry.lead, entry.second_lead = event.second, event.lead, event.second_lead
     return row
+
+
+@kernel
+def note_effects(entry: Entry, before: Task, after: Task) -> None:
+    """For `explain`. An edit adds to the effects of the answer whose place it takes."""
+    was_open, is_open = before.reason == MORE_NEEDED, after.reason == MORE_NEEDED
+    entry.confidence, entry.leading = round(BASIS_POINTS * after.confidence), after.label + 1
+    if was_open != is_open:
+        entry.effects |= STOPPED if was_open else REOPENED
+    elif not was_open and after.answers > before.answers:
+        entry.effects |= LATE
+    if before.label != after.label and before.label != NO_LABEL and after.label != NO_LABEL:
+        entry.effects |= RELABELLED
 
 
 @kernel

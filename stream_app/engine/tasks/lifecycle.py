@@ -42,7 +42,7 @@ from stream_app.engine.stopping.adaptive import top_skill
 from stream_app.engine.stopping.forecast import review_forecast
 from stream_app.engine.stopping.judge import judge
 from stream_app.engine.stopping.launch import hold_back, spot_check
-from stream_app.engine.tasks.history import REPEAT, find_replaced, write_entry
+from stream_app.engine.tasks.history import REPEAT, find_replaced, note_effects, write_entry
 from stream_app.engine.tasks.money import pay
 from stream_app.engine.tasks.tally import tally
 from stream_app.policy import MAX_CAP
@@ -98,7 +98,7 @@ def step(state: State, event: Event, kind: int, delivery: Delivery, evidence: Ev
     else:
         _decide(state, task, event, kind, evidence)
         contribute(state, task, 1)
-    entry.confidence = round(BASIS_POINTS * task.confidence)
+    note_effects(entry, evidence.before, task)
     # No revision in the queue is higher, so a new task outranks one of its name that format 1 let expire.
     task.revision = task.revision + 1 if task.revision else state.pool[0].changes
     task.policy_version = state.rules[0].version

@@ -1,5 +1,6 @@
 """What people see of a queue: in the library, the commands and the web alike."""
 
+from stream_app.engine.views.answers import GivenAnswer, given_answers
 from stream_app.engine.views.explanation import Explanation, explain, latest_decisions
 from stream_app.engine.views.promise import Promise
 from stream_app.engine.views.status import Status, queue_status
@@ -7,10 +8,12 @@ from stream_app.engine.views.workers import Worker, list_workers, ranked, skill_
 
 __all__ = [
     "Explanation",
+    "GivenAnswer",
     "Promise",
     "Status",
     "Worker",
     "explain",
+    "given_answers",
     "latest_decisions",
     "list_workers",
     "queue_status",

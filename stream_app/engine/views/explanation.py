@@ -10,6 +10,7 @@ import numpy as np
 from stream_app.engine import batch
 from stream_app.engine.compiled import entry_point
 from stream_app.engine.model.posterior import weigh_answers
+from stream_app.engine.promise.records import ESCALATION
 from stream_app.engine.record import Table
 from stream_app.engine.state import layout
 from stream_app.engine.state.layout import BASIS_POINTS
@@ -23,6 +24,12 @@ from stream_app.soft_labels import around_confidence
 _KINDS = {code: name for name, code in layout.KINDS.items()} | {
     layout.BLOCKED: "blocked",
     layout.SUPERSEDED: "replaced",
+}
+_EFFECTS = {
+    layout.LATE: "late",
+    layout.RELABELLED: "changed the label",
+    layout.STOPPED: "stopped",
+    layout.REOPENED: "reopened",
 }
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _LAST_MILLISECOND = 253_402_300_799_000  # an event's offset can push it past the year 9999
@@ -38,6 +45,9 @@ class Step(msgspec.Struct, frozen=True):
     skill: float | None
     weight: float | None
     confidence: float | None
+    leading: str | None
+    """The label that had this confidence."""
+    effects: list[str]
 
 
 class Explanation(msgspec.Struct, frozen=True):
@@ -74,9 +84,16 @@ def explain(memory: Memory, task: str, policy_at: Callable[[int], Policy]) -> Ex
     code = memory.rulebook.code
     own_targets = (target for label, target in policy.label_targets.items() if code(label) == stored["label"])
     target = next(own_targets, policy.target)
-    why = _why(decision, policy, target, float(stored["confidence"]))
-    if truth is not None:
-        why += f" Its truth is {truth!r}" + (f", and the crowd said {crowd_label!r}." if crowd_label else ".")
+    escalated = stored["grade"] == ESCALATION and decision.reason == "target_met"  # and the expert has answered
+    judged = msgspec.structs.replace(decision, reason="escalated") if escalated else decision
+    why = _why(judged, policy, target, float(stored["confidence"]))
+    steps = list(_steps(memory, int(stored["first"]), len(policy.labels)))
+    if decision.action == "stop" and (passed := _passed_target(steps, target)):
+        why += f" It reached the target after {_answers(passed)}. {_why_go_on(policy, passed)}"
+    if truth is not None and crowd_label not in (None, truth):
+        why = f"The label {crowd_label!r} was wrong: its truth is {truth!r}. Until then: {why[0].lower()}{why[1:]}"
+    elif truth is not None:
+        why += f" Its truth is {truth!r}" + ", as the crowd said" * bool(crowd_label) + "."
     return Explanation(
         decision=decision,
         why=why + " It waits for an audit." * (decision.audit and decision.reason != "escalated"),
@@ -86,7 +103,7 @@ def explain(memory: Memory, task: str, policy_at: Callable[[int], Policy]) -> Ex
         truth=truth,
         crowd_label=crowd_label,
         probabilities=_probabilities(memory, row, decision),
-        steps=list(_steps(memory, int(stored["first"]), len(policy.labels))),
+        steps=steps,
     )
 
 
@@ -113,26 +130,54 @@ def _steps(memory: Memory, row: int, labels: int) -> Iterator[Step]:
         entry = memory.state.entries[row]
         decided = bool(entry["skill"])  # an entry that changed nothing was never weighed
         skill = int(entry["skill"]) / BASIS_POINTS if decided and entry["kind"] == layout.ANSWER else None
-        milliseconds = min(abs(int(entry["time"])), _LAST_MILLISECOND)
         yield Step(
             kind=_KINDS[int(entry["kind"])],
             worker=workers[entry["worker"]],
             label=memory.rulebook.labels[entry["label"]],
-            time=_EPOCH + timedelta(milliseconds=milliseconds) if milliseconds else None,
+            time=entry_time(int(entry["time"])),
             skill=skill,
             weight=skill and round(math.log(skill * (labels - 1) / (1 - skill)), 2),
             confidence=int(entry["confidence"]) / BASIS_POINTS if decided else None,
+            leading=memory.rulebook.labels[entry["leading"] - 1],
+            effects=[name for bit, name in _EFFECTS.items() if entry["effects"] & bit],
         )
         row = entry["next"]
 
 
+def entry_time(stored: int) -> datetime | None:
+    return _EPOCH + timedelta(milliseconds=min(abs(stored), _LAST_MILLISECOND)) if stored else None
+
+
+def _answers(count: int) -> str:
+    return f"{count} answer" + "s" * (count != 1)
+
+
+def _passed_target(steps: list[Step], target: float) -> int:
+    """The answers after which a task went on though it was sure enough, or 0."""
+    stop = next((place for place, step in enumerate(steps) if "stopped" in step.effects), 0)
+    answers = [step for step in steps[:stop] if step.kind == "answer"]
+    return next((count for count, step in enumerate(answers, 1) if (step.confidence or 0) >= target), 0)
+
+
+def _why_go_on(policy: Policy, answers: int) -> str:
+    if answers < policy.min_answers:
+        return f"The policy asks for at least {_answers(policy.min_answers)}."
+    if policy.rule != "adaptive":
+        return f"The rule {policy.rule} counts answers, whatever the confidence."
+    recall = " A recall target can ask for more too." * bool(policy.recall_targets)
+    if policy.expert_price or policy.spend_per_task:
+        return f"Another answer was a cheap way to fewer errors in the whole job.{recall}"
+    return f"Audits prove a target sooner where labels have confidence to spare.{recall}"
+
+
 def _why(decision: Decision, policy: Policy, target: float, confidence: float) -> str:
-    count = f"{decision.answers} answer" + "s" * (decision.answers != 1)
-    standing = f"The confidence is {confidence:.1%} after {count}, for a target of {100 * target:g}%."
+    standing = (
+        f"The confidence is {confidence:.1%} after {_answers(decision.answers)}, for a target of {100 * target:g}%."
+    )
     if decision.reason == "more_needed" and confidence >= target:
-        standing += " Audits prove a target sooner where labels have confidence to spare."
-    if decision.reason == "target_met" and confidence < target:
-        standing += " The target holds for certified labels together, and others have confidence to spare."
+        standing += f" {_why_go_on(policy, decision.answers)}"
+    if decision.reason in ("target_met", "unverified") and confidence < target:
+        standing += " The target holds for the labels together, and others have confidence to spare."
     return {
         "more_needed": f"Open: it asks for {decision.request} more. ",
         "target_met": "Certified. ",
