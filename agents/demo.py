@@ -49,7 +49,7 @@ class Job:
 
     def fixed(self, overlap: int) -> tuple[int, float | None]:
         """The answers and the accuracy of a plain vote, in which the earlier answer wins a tie."""
-        votes = {task: Counter(a.label for a in script.answers[:overlap]) for task, script in self.scripts.items()}
+        votes = {task: Counter(str(a.label) for a in script.answers[:overlap]) for task, script in self.scripts.items()}
         bought = sum(counts.total() for counts in votes.values())
         return bought, self.accuracy({task: counts.most_common(1)[0][0] for task, counts in votes.items()})
 
@@ -136,7 +136,7 @@ def recorded_job(recording: Recording, target: float) -> Job:
     truth = {task: label for task, label in recording.truth.select("task", "label").iter_rows() if task in scripts}
     for task in random.Random(0).sample(list(truth), round(GOLD_SHARE * len(truth))):
         scripts[task].gold = truth[task]
-    labels = sorted({answer.label for answer in answers} | set(truth.values()))
+    labels = sorted({str(answer.label) for answer in answers} | set(truth.values()))
     return Job(make_policy({"labels": labels, "target": target}), scripts, truth)
 
 
@@ -159,7 +159,7 @@ def run_job(cluster: Cluster, queue: str, job: Job, on_stop: Callable[[], object
         on_stop()
     batches = read(cluster, "alerts", earlier_alerts, cluster.end_offsets("alerts"))
     alerts = [msgspec.json.decode(record.value() or b"", type=Alert) for records in batches for record in records]
-    labels = {stop.task: stop.label for stop in stops}
+    labels = {stop.task: str(stop.label) if stop.label else None for stop in stops}
     if isinstance(job, WholeJob):
         labels |= {stop.task: job.truth[stop.task] for stop in stops if stop.audit}
     accuracy = job.accuracy(labels)

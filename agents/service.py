@@ -19,7 +19,7 @@ from stream_app.commit.outages import Outages
 from stream_app.commit.owner import Owner
 from stream_app.commit.servers import Servers
 from stream_app.commit.upgrade import set_up
-from stream_app.engine.warm_up import compile_engine
+from stream_app.engine.warm_up import compile_engine, compile_rubrics
 from stream_app.errors import ServerError
 from stream_app.kafka import Cluster
 from stream_app.kafka.membership import Membership
@@ -43,6 +43,8 @@ class Service:
         self.servers = servers = Servers(Cluster(settings), store)
         self.web = Web(servers.cluster, store, servers.rulebooks.log, self._is_ready)
         compile_engine()
+        if any(versions[-1].policy.is_rubric for versions in servers.rulebooks.log.history.values()):
+            compile_rubrics()  # it takes as long again, so others do not wait for it
         self.decider = Decider(servers, self.outages, self.web.metrics.time_records)
         self.learner = Learner(servers, self.outages)
         self.ready, self.stopping = threading.Event(), threading.Event()

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from stream_app.errors import InputError
 from stream_app.events import Alert, Answer, Close, Decision, Prediction, Reopen, Retract, Skip, Truth
-from stream_app.policy import Policy
+from stream_app.policy import Policy, Question
 
 if TYPE_CHECKING:
     from stream_app.aggregation import aggregate
@@ -20,6 +20,7 @@ __all__ = [
     "InputError",
     "Policy",
     "Prediction",
+    "Question",
     "Reopen",
     "Retract",
     "Skip",

@@ -18,7 +18,6 @@ from stream_app.errors import InputError, summarize
 MAX_EVENT_BYTES = 64 * 1024
 MAX_ID_LENGTH = 256
 MAX_PAID = 1e7  # for one event, so that the sums cannot overflow
-ROUNDING = 0.05  # how far above 1 a model's probabilities may add up
 DEFAULT_QUEUE = "default"
 UNMAPPED = "unmapped"  # the type of what a mapping sends in place of a record that it cannot read
 _WORKER_WORDS = {"annotator", "labeler", "labeller", "rater", "coder", "contributor", "completedby"}
@@ -30,31 +29,42 @@ def _spell(value: float) -> str:
     return str(int(value)) if value.is_integer() else str(value)
 
 
-def _text_or(*others: core_schema.CoreSchema) -> GetPydanticSchema:
+def _text_or(*others: core_schema.CoreSchema, hint: str = "") -> core_schema.CoreSchema:
     """Plain text comes first, so that the usual case never leaves pydantic's core."""
     text = core_schema.str_schema(strict=True, min_length=1, max_length=MAX_ID_LENGTH)
     whole = core_schema.no_info_after_validator_function(
         str, core_schema.int_schema(strict=True, gt=-(10**38), lt=10**38)
     )
-    schema = core_schema.union_schema(
+    return core_schema.union_schema(
         [text, whole, *others],
         mode="left_to_right",
         custom_error_type="text",
-        custom_error_message=f"must be text of 1 to {MAX_ID_LENGTH} characters, or a whole number",
+        custom_error_message=f"must be text of 1 to {MAX_ID_LENGTH} characters, or a whole number{hint}",
     )
-    return GetPydanticSchema(lambda *_: schema)
 
 
-Id = Annotated[str, _text_or()]
-Label = Annotated[
-    str,
-    _text_or(
-        core_schema.no_info_after_validator_function(lambda flag: str(flag).lower(), core_schema.bool_schema(True)),
-        core_schema.no_info_after_validator_function(_spell, core_schema.float_schema(strict=True)),
-    ),
-]
+_SPELT = (
+    core_schema.no_info_after_validator_function(lambda flag: str(flag).lower(), core_schema.bool_schema(True)),
+    core_schema.no_info_after_validator_function(_spell, core_schema.float_schema(strict=True)),
+)
+_TICKS = core_schema.list_schema(_text_or(*_SPELT))
+_REPLIES = core_schema.dict_schema(_text_or(), core_schema.nullable_schema(_text_or(*_SPELT, _TICKS)))
+_RUBRIC_HINT = "; or a list of such labels; or an object that has either for each question"
 
+Replies = str | list[str] | dict[str, str | list[str] | None]
+"""A label, several labels, or either of these by question."""
+Id = Annotated[str, GetPydanticSchema(lambda *_: _text_or())]
+Label = Annotated[str, GetPydanticSchema(lambda *_: _text_or(*_SPELT))]
+Said = Annotated[Replies, GetPydanticSchema(lambda *_: _text_or(*_SPELT, _TICKS, _REPLIES, hint=_RUBRIC_HINT))]
 Probability = Annotated[float, Field(ge=0, le=1)]
+_CHANCE = core_schema.float_schema(ge=0, le=1)
+_CHANCES = core_schema.union_schema(
+    [_CHANCE, core_schema.dict_schema(_text_or(*_SPELT), _CHANCE)],
+    mode="left_to_right",
+    custom_error_type="chance",
+    custom_error_message="must be a number from 0 to 1 or, for a question, an object of such numbers",
+)
+Chances = Annotated[float | dict[str, float], GetPydanticSchema(lambda *_: _CHANCES)]
 Payment = Annotated[float, Field(ge=0, le=MAX_PAID)]
 
 
@@ -73,30 +83,35 @@ class _Event(BaseModel):
     """What this answer, skip, prediction or truth cost, in place of the policy's price."""
 
 
-class Answer(_Event):
+class _Labelled(_Event):
+    swapped: bool | list[Id] | None = None
+    """The two sides of a preference were shown the other way round. Of several ordered questions, name which."""
+
+
+class Answer(_Labelled):
     """A worker's label for a task. It replaces that worker's earlier answer."""
 
     type: Literal["answer"] = "answer"
     worker: Id | None = None
     """Left out for an anonymous worker."""
-    label: Label
+    label: Said
 
 
-class Truth(_Event):
+class Truth(_Labelled):
     """A task's true label, before or after its answers. A later truth corrects it, and null withdraws it."""
 
     type: Literal["truth"] = "truth"
-    label: Label | None
+    label: Said | None
 
 
-class Prediction(_Event):
+class Prediction(_Labelled):
     """What a model says of a task: probabilities, or a label. It replaces that model's earlier prediction."""
 
     type: Literal["prediction"] = "prediction"
     model: Id = "model"
-    probabilities: dict[Label, Probability] | None = None
-    """Labels that are left out share what is left."""
-    label: Label | None = None
+    probabilities: dict[Label, Chances] | None = None
+    """By label, or by question and label. Labels that are left out share what is left."""
+    label: Said | None = None
     confidence: Probability | None = None
     """The probability of `label`, if the model gives one."""
 
@@ -106,11 +121,9 @@ class Prediction(_Event):
         return self
 
 
-def _check_claim(probabilities: dict[str, float] | None, label: str | None) -> None:
+def _check_claim(probabilities: object, label: object) -> None:
     if probabilities is None and label is None:
         raise ValueError("a prediction needs probabilities or a label")
-    if probabilities is not None and not 0 < (total := sum(probabilities.values())) <= 1 + ROUNDING:
-        raise ValueError(f"probabilities: they add up to {total:.3g}, and must add up to 1 at most, and not to 0")
 
 
 class Skip(_Event):
@@ -255,8 +268,11 @@ Evidence = dict[str, Any]
 WorkerOrder = Literal["skill", "answers", "worker"]
 
 
-class Decision(msgspec.Struct, frozen=True, gc=False):
-    """Where a task stands after one event. Of a task's decisions, the one with the highest revision holds."""
+class Decision(msgspec.Struct, frozen=True, gc=False, omit_defaults=True, repr_omit_defaults=True):
+    """Where a task stands after one event. Of a task's decisions, the one with the highest revision holds.
+
+    Only a queue with several labels or questions has the last three fields.
+    """
 
     id: str
     queue: str
@@ -264,7 +280,7 @@ class Decision(msgspec.Struct, frozen=True, gc=False):
     revision: int
     action: Action
     reason: Reason
-    label: str | None
+    label: Replies | None
     confidence: float
     answers: int
     n_min: int | None
@@ -272,6 +288,9 @@ class Decision(msgspec.Struct, frozen=True, gc=False):
     audit: bool
     gold: bool
     policy_version: int
+    confidences: dict[str, float | dict[str, float] | None] | None = None
+    open: list[str] | None = None
+    certified: list[str] | None = None
 
 
 class ExpertTask(msgspec.Struct, frozen=True):

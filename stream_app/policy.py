@@ -9,12 +9,15 @@ from typing import Annotated, Any, Literal, Self
 import tomli_w
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from stream_app.errors import InputError, checked
+from stream_app.errors import checked
 from stream_app.events import Id, Label, Payment
 from stream_app.toml_files import read_toml
 
 MAX_LABELS = 1000
+MAX_QUESTIONS = 200  # each label of a question that takes several counts as one
+MAX_STEPS = 101  # of an ordered scale
 MAX_CAP = 200
+NOT_APPLICABLE = "(does not apply)"
 EXPERT_ANSWERS = 20
 """What an expert's label is taken to cost, in answers, where no price is given."""
 
@@ -54,23 +57,69 @@ def label_key(label: str) -> str:
     return unicodedata.normalize("NFC", label).strip().casefold()
 
 
-class Policy(BaseModel):
-    """Only `labels` is needed.
+class _Choices(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
+
+    labels: list[Label] = Field(default=[], max_length=MAX_LABELS)
+    """What a worker can answer. Letter case and surrounding spaces do not matter."""
+    multiple: bool = False
+    """An answer is a list of any number of the labels."""
+    ordered: bool = False
+    """The labels are the steps of a scale, as for a rating or a preference."""
+    tolerance: Annotated[int, Field(ge=0)] = 0
+    """A label within so many steps of the truth counts as right."""
+    label_targets: dict[Label, Chance] = {}
+    """A label's own target, in place of `target`."""
+    recall_targets: dict[Label, Chance] = {}
+    """The share of the tasks that truly have a label, which must be given it."""
+
+    def check(self, target: float, *named: str) -> None:
+        """Raises ValueError. `named` are further labels that must be among its own."""
+        keys = Counter(map(label_key, self.labels))
+        if len(self.labels) < 2:
+            raise ValueError("labels: there must be at least 2")
+        if "" in keys:
+            raise ValueError("labels: a label is blank")
+        if twice := [key for key, count in keys.items() if count > 1]:
+            raise ValueError(f"labels: {twice[0]!r} is there twice (letter case and spaces do not matter)")
+        for label in [*self.label_targets, *self.recall_targets, *named]:
+            if label_key(label) not in keys:
+                raise ValueError(f"{label!r} is not one of the labels")
+        if self.ordered and (self.multiple or len(keys) > MAX_STEPS):
+            raise ValueError(f"ordered: a scale has at most {MAX_STEPS} steps, and an answer is one of them")
+        if self.tolerance and (not self.ordered or self.recall_targets):
+            raise ValueError("tolerance: it needs ordered = true, and does not go with recall_targets")
+        guess = 0.5 if self.multiple else min((2 * self.tolerance + 1) / len(keys), 1)
+        if min([target, *(self.label_targets.values() if self.multiple else ())]) <= guess:
+            raise ValueError(f"target: must be above {guess:.3g}, which a guess already reaches")
+
+
+class Question(_Choices):
+    """One of several that a task asks."""
+
+    target: Chance | None = None
+    """In place of the policy's."""
+    when: dict[Id, Label | list[Label]] = Field(default={}, max_length=1)
+    """It applies only where this earlier question has this label, or one of these."""
+
+    @property
+    def condition(self) -> tuple[str, list[str]] | None:
+        return next(((name, [own] if isinstance(own, str) else own) for name, own in self.when.items()), None)
+
+
+class Policy(_Choices):
+    """Only `labels` is needed, or `questions`.
 
     >>> Policy(labels=["cat", "dog"], target=0.9).max_answers
     20
     """
 
-    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
-
-    labels: list[Label] = Field(min_length=2, max_length=MAX_LABELS)
-    """What a worker can answer. Letter case and surrounding spaces do not matter."""
+    questions: dict[Id, Question] = {}
+    """In place of `labels`, for a task that asks several things."""
     target: Chance = 0.95
     """At least this share is right: of the certified labels or, with `expert_price`, of all."""
-    label_targets: dict[Label, Chance] = {}
-    """A label's own target, in place of `target`."""
-    recall_targets: dict[Label, Chance] = {}
-    """The share of the tasks that truly have a label, which must be given it."""
+    all_right: bool = False
+    """With several labels or questions, the target is for a task's whole answer, and not for each part."""
     min_answers: Count = 1
     """A task's predictions count as one."""
     max_answers: Count = 20
@@ -123,16 +172,37 @@ class Policy(BaseModel):
 
     @model_validator(mode="after")
     def _check_labels(self) -> Self:
-        keys = Counter(map(label_key, self.labels))
-        if "" in keys:
-            raise ValueError("labels: a label is blank")
-        if twice := [key for key, count in keys.items() if count > 1]:
-            raise ValueError(f"labels: {twice[0]!r} is there twice (letter case and spaces do not matter)")
-        for label in [*self.label_targets, *self.recall_targets, *filter(None, [self.positive])]:
-            if label_key(label) not in keys:
-                raise ValueError(f"{label!r} is not one of the labels")
-        if self.target <= 1 / len(keys):
-            raise ValueError(f"target: must be above {1 / len(keys):.3g}, which a guess already reaches")
+        if not self.questions:
+            self.check(self.target, *filter(None, [self.positive]))
+        elif own := [name for name in _Choices.model_fields if getattr(self, name)]:
+            raise ValueError(f"{own[0]}: with questions, each question has its own")
+        earlier: dict[str, Question] = {}
+        for name, question in self.questions.items():
+            try:
+                question.check(question.target or self.target)
+                _check_place(name, question, earlier)
+            except ValueError as error:
+                raise ValueError(f"questions.{name}: {error}") from None
+            earlier[label_key(name)] = question
+        return self
+
+    @model_validator(mode="after")
+    def _check_rubric(self) -> Self:
+        if not self.is_rubric:
+            if self.all_right:
+                raise ValueError("all_right needs multiple = true, or questions")
+            return self
+        if (count := sum(len(one.labels) if one.multiple else 1 for one in self._asked)) > MAX_QUESTIONS:
+            raise ValueError(
+                f"there are {count} questions, and the limit is {MAX_QUESTIONS}. "
+                "With multiple = true, each label counts as one"
+            )
+        if self.rule == "k_of_n":
+            raise ValueError("the rule k_of_n is for one label out of a list")
+        own_targets = any(one.label_targets for one in self._asked) or any(q.target for q in self.questions.values())
+        if own_targets and (self.all_right or self.spend_per_task):
+            name = "all_right" if self.all_right else "spend_per_task"
+            raise ValueError(f"{name} gives all errors one price, so no question or label can have its own target")
         return self
 
     @model_validator(mode="after")
@@ -151,14 +221,25 @@ class Policy(BaseModel):
 
     @model_validator(mode="after")
     def _check_money(self) -> Self:
+        if self.all_right and self.rule != "adaptive":
+            raise ValueError("all_right needs the rule adaptive")
         for name in ("expert_price", "spend_per_task"):
             if getattr(self, name) and self.rule != "adaptive":
                 raise ValueError(f"{name} needs the rule adaptive, as {self.rule} does not weigh prices")
-            if getattr(self, name) and self.label_targets:
+            if getattr(self, name) and any(one.label_targets and not one.multiple for one in self._asked):
                 raise ValueError(f"{name} gives all errors one price, so it does not go with label_targets")
         if self.expert_price and self.expert_price + self.price > (self.task_budget or math.inf) * (1 + 1e-9):
             raise ValueError("task_budget must pay for one answer and an expert")
         return self
+
+    @property
+    def _asked(self) -> list[_Choices]:
+        return [*self.questions.values()] or [self]
+
+    @property
+    def is_rubric(self) -> bool:
+        """Whether an answer has several parts: questions, or labels that can each be ticked."""
+        return self.multiple or bool(self.questions)
 
     @property
     def is_whole_job(self) -> bool:
@@ -179,20 +260,24 @@ class Policy(BaseModel):
         return tomli_w.dumps(self.model_dump(exclude_unset=True, exclude_none=True))
 
 
+def _check_place(name: str, question: Question, earlier: dict[str, Question]) -> None:
+    if label_key(name) in ("", *earlier) or "/" in name or not name.isprintable():
+        raise ValueError("a question needs a name of its own, without a / (letter case and spaces do not matter)")
+    if question.condition:
+        other, labels = question.condition
+        if (asked := earlier.get(label_key(other))) is None:
+            raise ValueError(f"when: {other!r} is not an earlier question")
+        if not labels or (asked.multiple and len(labels) > 1):
+            raise ValueError(f"when: name one label of {other!r}")
+        if unknown := [label for label in labels if label_key(label) not in map(label_key, asked.labels)]:
+            raise ValueError(f"when: {unknown[0]!r} is not one of the labels of {other!r}")
+    if label_key(NOT_APPLICABLE) in map(label_key, question.labels):
+        raise ValueError(f"labels: {NOT_APPLICABLE!r} is reserved")
+
+
 def make_policy(fields: dict[str, Any]) -> Policy:
     return checked(Policy, fields)
 
 
 def read_policy(path: Path) -> Policy:
     return read_toml(path, Policy)
-
-
-def check_succession(earlier: Policy, later: Policy) -> None:
-    """Stored answers know a label by its place in the list, so the list can only grow at its end."""
-    kept = list(map(label_key, later.labels[: len(earlier.labels)]))
-    for place, label in enumerate(earlier.labels):
-        if kept[place : place + 1] != [label_key(label)]:
-            raise InputError(
-                f"labels: removing or moving {label!r} would make stored answers meaningless. "
-                "Add new labels at the end, or start a new queue"
-            )

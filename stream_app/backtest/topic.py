@@ -105,7 +105,7 @@ def _parse(records: list["Message"], queue: str, known: set[str] | None, left_ou
         named = filter(None, [label, *(chances or ())])
         if event.queue != queue:
             left_out["of other queues"] += 1
-        elif known is not None and not known.issuperset(map(label_key, named)):
+        elif known is not None and not known.issuperset(map(label_key, map(str, named))):
             left_out["with an unknown label"] += 1
         else:
             text = event.type, event.task, getattr(event, "worker", None), label, event.task_type, event.id

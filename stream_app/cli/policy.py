@@ -12,6 +12,7 @@ from stream_app.cli.printing import console, print_json, say
 from stream_app.cli.servers import open_reader, with_settings
 from stream_app.errors import InputError
 from stream_app.events import DEFAULT_QUEUE
+from stream_app.parts import with_labels_of
 from stream_app.policy import RULE_NEEDS, Policy, Rule, make_policy, read_policy
 
 if TYPE_CHECKING:
@@ -66,9 +67,10 @@ def set_policy(
     if skills_from is not None:
         fields["worker_skills"] = _learnt_skills(settings, skills_from) | fields.get("worker_skills", {})
     fields = merged(fields, flags)
-    if "labels" not in fields and not add_label:
+    if not (fields.keys() & {"labels", "questions"} or add_label):
         raise InputError(f"the queue {queue!r} has no labels: name them, as in --labels cat,dog")
-    fields["labels"] = fields.get("labels", []) + (add_label or [])
+    if add_label:
+        fields["labels"] = fields.get("labels", []) + add_label
     policy = make_policy(fields)
     _refuse_idle_fields(policy.rule, named)
     apply_policy(log, queue, policy, reason, author)
@@ -168,7 +170,7 @@ def rollback(
     if version is None and not latest.parent:
         raise InputError(f"the queue {queue!r} is at its first version, so there is nothing to go back to")
     earlier = log.version(queue, latest.parent if version is None else version)
-    policy = earlier.policy.revised(labels=latest.policy.labels)
+    policy = with_labels_of(earlier.policy, latest.policy)
     apply_policy(log, queue, policy, reason or f"back to version {earlier.version}", author)
 
 

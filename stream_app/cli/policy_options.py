@@ -36,7 +36,7 @@ def merged(fields: dict[str, Any], flags: dict[str, Any]) -> dict[str, Any]:
     fields = dict(fields)
     for name, value in flags.items():
         if isinstance(value, dict):
-            value = fields.get(name, {}) | value
+            value = _joined(fields.get(name), value)
         elif isinstance(value, list) and name != "labels":
             value = list(dict.fromkeys([*fields.get(name, []), *value]))
         fields[name] = value
@@ -52,6 +52,9 @@ def _parameter(name: str) -> inspect.Parameter:
     text, kind, metavar = field.description or "", str, "VALUE"
     if name == "labels":
         option: Any = Annotated[str | None, typer.Option(help="All labels, as cat,dog. New ones go at the end.")]
+    elif name == "questions":
+        text = "One of several questions. A field of it is NAME.FIELD=VALUE, and a condition NAME.when.OTHER=LABELS."
+        option = Annotated[list[str] | None, panel_option(text, _PANEL, metavar="NAME=LABELS")]
     elif shape is Literal or field.annotation is bool:
         option = Annotated[field.annotation | None, panel_option(text, _PANEL)]  # type: ignore[operator]
     else:
@@ -64,9 +67,32 @@ def _parameter(name: str) -> inspect.Parameter:
 
 def _read(name: str, value: Any) -> Any:
     if name == "labels":
-        return [label.strip() for label in value.split(",")]
+        return _listed(value)
     if _shape(name) is not dict:
         return value
     if wrong := [entry for entry in value if "=" not in entry]:
         raise InputError(f"--{name.replace('_', '-')}: write NAME=VALUE, not {wrong[0][:40]!r}")
-    return dict(entry.rsplit("=", 1) for entry in value)
+    return _questions(value) if name == "questions" else dict(entry.rsplit("=", 1) for entry in value)
+
+
+def _listed(text: str) -> list[str]:
+    return [label.strip() for label in text.split(",")]
+
+
+def _questions(entries: list[str]) -> dict[str, Any]:
+    """
+    >>> _questions(["tone=calm,rude", "tone.target=90%", "tone.when.spam=no"])
+    {'tone': {'labels': ['calm', 'rude'], 'target': '90%', 'when': {'spam': ['no']}}}
+    """
+    questions: dict[str, Any] = {}
+    for path, text in (entry.split("=", 1) for entry in entries):
+        name, field, *key = (path if "." in path else f"{path}.labels").split(".", 2)
+        value = _listed(text) if field in ("labels", "when") else text
+        questions = _joined(questions, {name: {field: {key[0]: value} if key else value}})
+    return questions
+
+
+def _joined(old: Any, new: Any) -> Any:
+    if isinstance(old, dict) and isinstance(new, dict):
+        return old | {name: _joined(old.get(name), value) for name, value in new.items()}
+    return new

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from stream_app.commit.intake import RESENT_HEADER
+from stream_app.engine.rubric.form import claim_reader
 from stream_app.errors import InputError
 from stream_app.events import DeadLetter, Event, event_json, parse_event
 from stream_app.kafka import Cluster, PolicyLog, Publisher, read
@@ -50,7 +51,7 @@ class DeadLetters:
             return Case(letter, None, letter.reason)
         try:
             event = parse_event(letter.value)
-            self._rulebooks.latest(event.queue).code(getattr(event, "label", None))
+            claim_reader(self._rulebooks.latest(event.queue))(vars(event))
         except InputError as error:
             return Case(letter, None, str(error))
         return Case(letter, event, None)

@@ -3,9 +3,9 @@
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from itertools import compress, groupby, repeat
+from itertools import compress, groupby
 from operator import itemgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -17,9 +17,8 @@ from stream_app.commit.outages import Outages
 from stream_app.commit.owner import Owner
 from stream_app.commit.replica import STALE_SECONDS, Replica
 from stream_app.commit.servers import Servers
-from stream_app.engine import batch
 from stream_app.engine.record import Table
-from stream_app.engine.state.layout import REASONS, Delivery, Event
+from stream_app.engine.state.layout import REASONS, Delivery
 from stream_app.engine.state.sharding import shards_of
 from stream_app.engine.tasks.restating import Restated
 from stream_app.errors import InputError
@@ -37,6 +36,7 @@ from stream_app.store.trails import pack_tasks
 
 MAX_CHUNK = 12_000  # events
 LABELS_PER_CHUNK = 80_000  # fewer events where their queues' labels make each worker's row long
+PART_LABELS = 2  # what a part of a rubric weighs beyond its labels, for its row of evidence
 TASK_BYTES, MODEL_BYTES, LESSON_BYTES = 32 << 20, 20 << 20, 24 << 20  # what an instance holds at most
 
 _encode_lines = msgspec.json.Encoder().encode_lines
@@ -181,12 +181,11 @@ class Decider(Owner):
 
     def _size_next_chunk(self, records: int, parsed: Sequence[list[EventFields]]) -> None:
         """A chunk that turns out far too heavy is fetched again in smaller ones."""
-        policies, queues = self.servers.rulebooks.log.history, Counter[str]()
+        rulebooks, queues = self.servers.rulebooks, Counter[str]()
         for events in parsed:
             queues.update(map(itemgetter("queue"), events))
-        labels = sum(
-            count * len(policies[queue][-1].policy.labels) for queue, count in queues.items() if queue in policies
-        )
+        known = {rulebooks.latest(queue): count for queue, count in queues.items() if queue in rulebooks.log.history}
+        labels = sum(count * (own.all_labels + PART_LABELS * len(own.parts)) for own, count in known.items())
         self._chunk_size = max(1, min(MAX_CHUNK, records * LABELS_PER_CHUNK // (labels or 1)))
         if records > 2 * self._chunk_size:
             raise FencedError
@@ -228,7 +227,7 @@ class Decider(Owner):
         deliveries, published = np.empty(len(events), Delivery.dtype), self._published(records, events)
         deliveries["arrived"] = np.maximum(records.timestamps, 0)  # a record with no timestamp has -1
         deliveries["resent"] = records.resent
-        outcomes, lessons = replica.decide(work.shard, np.frombuffer(rows, Event.dtype), deliveries, published)
+        outcomes, lessons, decisions_for = replica.decide(work.shard, rows, deliveries, published)
         tasks, source = list(map(itemgetter("task"), events)), self.servers.source
         for run, lesson in lessons:
             lesson.tasks = pack_tasks(tasks[run])
@@ -240,7 +239,7 @@ class Decider(Owner):
             work.lessons[replica.model.shard.number].append(replica.send(work.shard, lesson))
 
         ids = [f"{source}-{p}-{offset}" for p, offset in zip(records.partitions, records.offsets, strict=True)]
-        decisions = batch.decisions(replica.memory, outcomes, tasks, ids)
+        decisions = decisions_for(tasks, ids)
         if len(published):
             new = (published["revision"] == 0).tolist()
             tasks, decisions = list(compress(tasks, new)), compress(decisions, new)
@@ -262,24 +261,24 @@ class Decider(Owner):
 
     def _encode(
         self, work: Work, replica: Replica, records: Records, events: list[EventFields]
-    ) -> tuple[bytearray, list[bool]]:
+    ) -> tuple[list[Any], list[bool]]:
         """The rows of the events that the policy accepts, and which those are."""
-        rows: list[bytes] = []
+        rows: list[Any] = []
         kept, memory, refused = [True] * len(events), replica.memory, 0
         rest = iter(events)
         while len(rows) + refused < len(events):
             try:
-                rows.extend(map(batch.encode, repeat(memory), rest))
+                rows.extend(replica.encode(rest))
             except InputError as error:
                 place = len(rows) + refused
                 if self._ask_policies():
                     memory.make_room()
                     replica.model.reach(self.servers.rulebooks.log.latest(memory.queue).version)
-                    rest = iter(events[place:])
+                    rows, rest = [], iter(events)  # none has been refused yet
                 else:
                     kept[place], refused = False, refused + 1
                     self._refuse(work, records, place, error)
-        return bytearray().join(rows), kept
+        return rows, kept
 
     def _ask_policies(self) -> bool:
         """The policy that an event needs may be moments old. True the first time in a chunk."""

@@ -8,6 +8,7 @@ import msgspec
 from stream_app.commit.pausing import Pause
 from stream_app.commit.servers import Servers
 from stream_app.connectors.label_studio.ledger import erase_from_ledgers
+from stream_app.parts import is_part_queue
 from stream_app.store.commit import Output
 from stream_app.store.keys import NOTES, shard_keys
 from stream_app.store.model import Notes
@@ -63,6 +64,8 @@ def _rename_in_models(servers: Servers, shard: Shard, worker: str, alias: str) -
             continue
         shard.put(keys.workers, [alias], [row])
         shard.change("HDEL", keys.workers, [worker])
+        if is_part_queue(queue):  # its whole has all the rest
+            continue
         if trail := shard.ask(("HGET", keys.trails, worker))[0]:
             shard.put(keys.trails, [alias], [trail])
             shard.change("HDEL", keys.trails, [worker])
@@ -76,3 +79,4 @@ def _rename_in_models(servers: Servers, shard: Shard, worker: str, alias: str) -
             ended = [alert.ended("The worker was erased.") for alert in own]
             shard.next.outbox.append(Output("alerts", [queue] * len(own), list(map(msgspec.json.encode, ended))))
         yield
+    yield

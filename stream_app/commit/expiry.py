@@ -6,11 +6,12 @@ from itertools import compress
 from urllib.parse import unquote
 
 from stream_app.engine.state.layout import MORE_NEEDED, VERDICT
+from stream_app.parts import part_queue
 from stream_app.store.keys import shard_keys
 from stream_app.store.schema import converted
 from stream_app.store.shard import Shard
 from stream_app.store.store import paired
-from stream_app.store.tasks import changed_at, heads_of
+from stream_app.store.tasks import changed_at, heads_of, parts_in
 from stream_app.store.verdicts import keep_verdicts
 
 SEARCHES = 7  # in that time: each reads every task, which is cheaper than an index by time
@@ -31,6 +32,9 @@ def expire(shard: Shard, on_expired: Callable[[str, Sequence[str]], None]) -> It
                 settled = heads["reason"] != MORE_NEEDED
                 if names := list(compress(old, settled)):
                     keep_verdicts(shard, queue, names, converted(heads[settled], VERDICT))
+                    for key, own in parts_in(map(old.__getitem__, names)).items():
+                        heads = converted(heads_of(shard.store, list(own.values())), VERDICT)
+                        keep_verdicts(shard, part_queue(queue, key), [names[place] for place in own], heads)
                     shard.change("HDEL", keys.tasks, names)
                     on_expired(queue, names)
             yield

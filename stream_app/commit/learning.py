@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import filterfalse
 from typing import Any
 
 import msgspec
@@ -20,6 +21,7 @@ from stream_app.engine.runs import answer_signals
 from stream_app.events import Alert
 from stream_app.kafka.cluster import Offsets
 from stream_app.kafka.feed import Feed
+from stream_app.parts import is_part_queue
 from stream_app.settings import Topic
 from stream_app.store.commit import Output, unpack
 from stream_app.store.keys import NOTES, POOLS, shard_keys
@@ -105,7 +107,10 @@ class Learner(Owner):
                 lessons = [unpack(packed, Lesson) for packed in msgspec.msgpack.decode(parcel.value)]
                 for lesson in lessons:
                     self._learn(self._held_queue(shard, lesson.queue), lesson)
-                large = sum(len(lesson.workers) * lesson.labels for lesson in lessons) > 1000 or record is records[-1]
+                large = (
+                    sum(len(lesson.workers) * (lesson.labels + 2 * len(lesson.parts)) for lesson in lessons) > 1000
+                    or record is records[-1]
+                )
                 if large and sum(held.model.size for held in self._queues.values() if held.model) > MODEL_BYTES:
                     self._publish()
                     self._queues = {}
@@ -134,16 +139,16 @@ class Learner(Owner):
         model = self._model(lesson.queue, held, lesson.policy_version)
         workers, evidence = add_counts(model, lesson)
         held.workers.append(workers)
-        held.answers.add(lesson.tasks, evidence)
-        for place in pauses(model.memory, evidence):
+        held.answers.add(lesson.tasks, evidence[-1][1])
+        for memory, place in pauses(evidence):
             if not held.knows_pool:
-                recent = model.recent_workers(min(POOL_SAMPLE, SAMPLE_CELLS // lesson.labels))
+                recent = model.recent_workers(min(POOL_SAMPLE, SAMPLE_CELLS // model.memory.rulebook.all_labels))
                 model.need(np.array(model.memory.add_workers(recent), int))
                 held.knows_pool = True
             event_id = self.servers.output_id(lesson.partitions[place], lesson.offsets[place])
-            stamps = model.memory.state.workers["faded_at"].copy()
-            held.note(answer_signals(model.memory, event_id), publish=not lesson.replayed)
-            held.workers.append(np.flatnonzero(model.memory.state.workers["faded_at"] != stamps))
+            stamps = memory.state.workers["faded_at"].copy()
+            held.note(answer_signals(memory, event_id), publish=not lesson.replayed)
+            held.workers.append(np.flatnonzero(memory.state.workers["faded_at"] != stamps))
         if held.alerts or lesson.awaited:
             self._due = 0  # neither waits for the next publication
 
@@ -193,7 +198,7 @@ class Learner(Owner):
 
 def show_posteriors(servers: Servers, shard: Shard) -> Iterator[None]:
     """Write every `alpha` and `beta` anew. They lie outside the shard, so no journal brings them back."""
-    for queue in map(bytes.decode, shard.ask(("HKEYS", POOLS))[0]):
+    for queue in filterfalse(is_part_queue, map(bytes.decode, shard.ask(("HKEYS", POOLS))[0])):
         for page in shard.scan("ZSCAN", shard_keys(queue).recent):
             model = Model(shard, queue, servers.rulebooks.at(queue, 1), servers.rulebooks)
             model.read(map(bytes.decode, page[::2]))

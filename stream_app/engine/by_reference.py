@@ -3,13 +3,26 @@
 numba spreads a tuple over the arguments of each call, and the state's arrays make over a hundred of them.
 """
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeVar
 
 import numba
+import numpy as np
 from numba.core import cgutils, types
 from numba.core.types.containers import NamedTuple
-from numba.core.typing.templates import AttributeTemplate
-from numba.extending import NativeValue, infer_getattr, lower_getattr_generic, models, register_model, unbox
+from numba.core.typing.templates import AttributeTemplate, Signature
+from numba.extending import (
+    NativeValue,
+    infer_getattr,
+    intrinsic,
+    lower_getattr_generic,
+    models,
+    overload,
+    register_model,
+    unbox,
+)
+
+Tuple = TypeVar("Tuple")
 
 
 def argument_type(value: object) -> Any:
@@ -52,3 +65,58 @@ def _read(context: Any, builder: Any, reference: Reference, pointer: Any, field:
 def _place_on_stack(reference: Reference, value: Any, wrapper: Any) -> Any:
     native = wrapper.unbox(reference.target, value)
     return NativeValue(cgutils.alloca_once_value(wrapper.builder, native.value), native.is_error, native.cleanup)
+
+
+def _words(arrays: Any) -> int:
+    return sum(5 + 2 * array.ndim for array in arrays)
+
+
+def room_for(tuples: Sequence[tuple[Any, ...]]) -> Any:
+    """Tuples of arrays are slow to hand to a kernel, so many of them are copied once, to a row of words each."""
+    if numba.config.DISABLE_JIT:
+        return [None] * len(tuples)
+    return np.zeros((len(tuples), _words(tuples[0])), np.int64)
+
+
+def put(rows: Any, row: int, value: Any) -> None:
+    """The tuple must outlive the row."""
+    rows[row] = value
+
+
+def get(rows: Any, row: int, like: Tuple) -> Tuple:
+    found: Tuple = rows[row]
+    return found
+
+
+@overload(put, jit_options={"_nrt": False})  # type: ignore[untyped-decorator]
+def _put(rows: Any, row: Any, value: Any) -> Any:
+    def copy(rows: Any, row: Any, value: Any) -> None:
+        _store(rows[row].ctypes.data, value)
+
+    return copy
+
+
+@overload(get, jit_options={"_nrt": False})  # type: ignore[untyped-decorator]
+def _get(rows: Any, row: Any, like: Any) -> Any:
+    def find(rows: Any, row: Any, like: Any) -> Any:
+        return _point(rows[row].ctypes.data, like)
+
+    return find
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _store(typing: Any, address: Any, value: Reference) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        words = _words(value.target)
+        assert context.get_abi_sizeof(arguments[1].type.pointee) == 8 * words, "numba has changed its arrays"
+        builder.store(builder.load(arguments[1]), builder.inttoptr(arguments[0], arguments[1].type))
+
+    return types.none(address, value), build
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _point(typing: Any, address: Any, like: Reference) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], arguments[1].type)
+
+    return Signature(like, (address, like), None), build

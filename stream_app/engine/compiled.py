@@ -8,10 +8,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, Self, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache, UserProvidedCacheLocator
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from platformdirs import user_cache_path
 
 from stream_app.engine.by_reference import argument_type
@@ -29,12 +32,14 @@ _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 def kernel(function: Function) -> Function:
     """A function that only other kernels call."""
-    return cast(Function, numba.njit(function, no_cpython_wrapper=True, **_OPTIONS))
+    return cast(Function, numba.njit(function, no_cpython_wrapper=True, pipeline_class=_Callee, **_OPTIONS))
 
 
 def inlined_kernel(function: Function) -> Function:
     """A kernel for a loop over the labels. Inlining every kernel would make compiling slow."""
-    return cast(Function, numba.njit(function, no_cpython_wrapper=True, forceinline=True, **_OPTIONS))
+    return cast(
+        Function, numba.njit(function, no_cpython_wrapper=True, pipeline_class=_Callee, forceinline=True, **_OPTIONS)
+    )
 
 
 def entry_point(function: Function) -> Function:
@@ -63,6 +68,27 @@ def _compile(function: Callable[..., Any], signature: tuple[Any, ...]) -> Any:
     with suppress(OSError):  # the cache cannot be written, so the next process compiles too
         dispatcher.compile(signature)
     return dispatcher.get_overload(signature)
+
+
+class _Unfinished(JITCodeLibrary):  # type: ignore[misc]
+    """Code that is only linked into an entry point's: numba would optimise it anew, with its callees, at each level."""
+
+    codegen = SimpleNamespace(set_env=lambda *_: None)
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        return 0
+
+
+class _Callee(Compiler):  # type: ignore[misc]
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        self.state.library = _Unfinished(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]

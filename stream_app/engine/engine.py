@@ -9,6 +9,7 @@ from stream_app.engine import batch, views
 from stream_app.engine.detectors.alerts import resolve_blocked
 from stream_app.engine.detectors.traffic import DeadLetterWatch, ExpertWatch, StallWatch, Waits
 from stream_app.engine.record import Table
+from stream_app.engine.rubric.rubric import Rubric
 from stream_app.engine.runs import answer_signals, decide_and_learn
 from stream_app.engine.state import layout
 from stream_app.engine.state.memory import Memory
@@ -17,7 +18,8 @@ from stream_app.engine.stopping import routing
 from stream_app.engine.tasks.restating import Restated
 from stream_app.errors import InputError
 from stream_app.events import DEFAULT_QUEUE, Alert, Decision, Event, WorkerOrder
-from stream_app.policy import Policy, check_succession
+from stream_app.parts import check_succession
+from stream_app.policy import Policy
 
 _UNPUBLISHED = Restated.zeros(0)
 
@@ -41,6 +43,7 @@ class Engine:
         self._refused, self._refusal = 0, ""
         self._dead_letters, self._stall, self._experts = DeadLetterWatch(), StallWatch(), ExpertWatch()
         self._waits = Waits(self.memory)
+        self._rubric = Rubric(self.memory) if policy.is_rubric else None
 
     @property
     def policy(self) -> Policy:
@@ -60,14 +63,19 @@ class Engine:
 
     def observe_all(self, events: Sequence[Event]) -> list[Decision]:
         """The same decisions as one `observe` after another, faster."""
-        memory = self.memory
+        memory, rubric = self.memory, self._rubric
         for event in events:
             if event.queue != memory.queue and "queue" in event.model_fields_set:
                 raise InputError(f"the event is for the queue {event.queue!r}, and this engine has {memory.queue!r}")
-        rows, dated = bytearray(), False
+        rows, replies, dated = bytearray(), bytearray(), False
         try:
             for event in events:
-                rows += batch.encode(memory, event.__dict__)
+                if rubric:
+                    row, own = rubric.encode(event.__dict__)
+                    rows += row
+                    replies += own
+                else:
+                    rows += batch.encode(memory, event.__dict__)
                 dated = dated or event.time is not None
         except InputError as error:
             self._refused, self._refusal = self._refused + 1, str(error)
@@ -79,11 +87,19 @@ class Engine:
         encoded = np.frombuffer(rows, layout.Event.dtype)
         if dated:  # the clock serves only to tell a time that cannot be right
             deliveries["arrived"][encoded["time"] > 0] = 1000 * time.time()
+        self._events += len(events)
+        tasks = [event.task for event in events]
+        if rubric:
+            tables, done = rubric.tables(encoded, replies, deliveries, keep_evidence=False), 0
+            while done < len(ids):
+                done, paused = rubric.run(tables, done)
+                if paused:
+                    self._raise(answer_signals(memory, ids[done - 1]))
+            return list(rubric.decisions(tables.outcomes, tables.findings, tasks, ids))
         outcomes, alerts = advance(memory, encoded, deliveries, ids.__getitem__)
         if alerts:
             self._raise(alert for _, alert in alerts)
-        self._events += len(events)
-        return list(batch.decisions(memory, outcomes, [event.task for event in events], ids))
+        return list(batch.decisions(memory, outcomes, tasks, ids))
 
     def wants(self, task: str | int, worker: str | int) -> bool:
         """Whether this worker's answer to this task is worth buying."""
@@ -146,4 +162,6 @@ def wanted(memory: Memory, task: str, worker: str) -> bool:
     row = memory.tasks.get(task)
     if row is None or not memory.state.tasks["revision"][row]:
         row = routing.NEW_TASK
-    return routing.wants(memory.state, row, memory.workers[worker])
+    # A rubric's whole knows nothing of skills, so the worker's merit is the mean of its parts'.
+    merits = [routing.merit(part.state, memory.workers[worker]) for part in memory.parts or [memory]]
+    return routing.wants(memory.state, row, memory.workers[worker], sum(merits) / len(merits))

@@ -48,13 +48,14 @@ def prepare(state: State) -> None:
 def learn(state: State, evidence: Evidence) -> None:
     if not evidence.changed:
         return
-    before, after = evidence.before, evidence.after
+    rules, before, after = state.rules[0], evidence.before, evidence.after
     book(state.gauges[0], evidence)
     check_budget(state)
     state.worker_gauges[evidence.worker].answers += evidence.bought
     state.controls[0].spot_checks -= after.spot_checked and not before.spot_checked
-    watch_event(state, evidence)
-    if before.reason == MORE_NEEDED and not state.rules[0].prices_errors:  # or the engine moves the cost itself
+    if not rules.is_whole:
+        watch_event(state, evidence)
+    if before.reason == MORE_NEEDED and not (rules.prices_errors or rules.is_part):  # a price moves the cost itself
         watch_cost(state, evidence)
     if evidence.kind == ANSWER and not evidence.replaces:
         weigh_guessing(state, evidence.coherence)
@@ -71,6 +72,8 @@ def _keep_promise(state: State, evidence: Evidence) -> None:
     before, after = evidence.before, evidence.after
     if before.truth != NO_LABEL or after.truth != NO_LABEL:
         refit(state, not after.answers)
+    if not state.rules[0].promises:
+        return
     given_up = log_audit(state, evidence)
     update_ledger(state, evidence)
     if state.rules[0].whole_job:

@@ -74,3 +74,8 @@ def _dtype(hint: Any) -> Any:
         return np.dtype(hint)  # numpy reads a record class's `dtype`
     kind, *notes = get_args(hint)
     return np.dtype((_dtype(*get_args(kind)), tuple(notes)) if get_origin(kind) is Array else notes[0])
+
+
+def octets(table: Table) -> Table:
+    """A view with each record's bytes: numpy would copy records field by field."""
+    return table.reshape(-1).view(np.uint8).reshape(-1, table.itemsize)

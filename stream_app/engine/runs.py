@@ -45,7 +45,10 @@ def learn_from(state: State, evidence: Table, start: int) -> int:
 
 def answer_signals(memory: Memory, event_id: str) -> list[Alert]:
     """Call it when a run has paused, with the id of the event at which it did."""
-    fade_as_asked(memory.state)
-    alerts = word_alerts(memory, event_id)
-    memory.state.progress["signals"] = 0
+    alerts = []
+    for member in memory.members:
+        if member.state.progress["signals"][0]:
+            fade_as_asked(member.state)
+            alerts += word_alerts(member, event_id)
+            member.state.progress["signals"] = 0
     return alerts

@@ -12,6 +12,12 @@ from stream_app.events import Answer
 from stream_app.policy import Policy
 
 
+def compile_rubrics() -> None:
+    engine = Engine(Policy(labels=["a", "b"], multiple=True))
+    engine.observe(Answer(task="task", label=[]))
+    engine.explain("task")
+
+
 def compile_engine() -> None:
     engine = Engine(Policy(labels=["no", "yes"]))
     engine.observe(Answer(task="task", worker="worker", label="yes"))
@@ -32,3 +38,4 @@ def compile_engine() -> None:
 
 if __name__ == "__main__":
     compile_engine()
+    compile_rubrics()

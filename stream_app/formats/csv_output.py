@@ -12,6 +12,7 @@ _NUMBER = r"^[+-]?[0-9]+(\.[0-9]+)?$"
 
 def write_csv(frame: pl.DataFrame, target: Path | IO[bytes], *, header: bool = True) -> None:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe. Numbers such as -1 stay as they are."""
+    frame = frame.with_columns(cs.list().list.join(" + "))
     text = (cs.string() | cs.categorical() | cs.enum()).cast(pl.String)
     runs = text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)
     frame.with_columns(pl.when(runs).then(text.str.replace("^", "'")).otherwise(text)).write_csv(

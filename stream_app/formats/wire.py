@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import polars as pl
 
@@ -73,7 +74,7 @@ def _predictions(events: pl.DataFrame) -> pl.DataFrame | None:
         except InputError as error:
             raise InputError(f"line {row}: {error}") from None
         assert isinstance(event, Prediction)
-        chances = event.probabilities
+        chances: Any = event.probabilities
         label, sure = max(chances.items(), key=lambda pair: pair[1]) if chances else (event.label, event.confidence)
         said.append({"label": label, "confidence": sure, "probabilities": chances})
     claims = pl.DataFrame(said, schema_overrides={"confidence": pl.Float64}, infer_schema_length=None)

@@ -19,7 +19,8 @@ from stream_app.kafka.cluster import Cluster
 from stream_app.kafka.erasures import Erasure, Erasures
 from stream_app.kafka.publisher import Publisher
 from stream_app.kafka.reading import read
-from stream_app.policy import Policy, check_succession
+from stream_app.parts import SEPARATOR, check_succession, is_part_queue
+from stream_app.policy import Policy
 
 LOST = "Kafka dropped this version: a later one is shown"
 
@@ -132,6 +133,8 @@ class PolicyLog:
         earlier, policy = self.history.get(queue, []), self.erasures.in_policy(policy)
         if earlier:
             check_succession(earlier[-1].policy, policy)
+        elif is_part_queue(queue):
+            raise InputError(f"a queue's name cannot have the character {SEPARATOR!r}")
         stamp = {"id": uuid.uuid4().hex, "time": datetime.now(UTC), "author": author, "reason": reason}
         proposed = checked(PolicyVersion, {**stamp, "queue": queue, "parent": len(earlier), "policy": policy})
         self._write([_record(proposed)])

@@ -59,7 +59,7 @@ def _read(cluster: Cluster, log: PolicyLog, queue: str) -> Iterator[pl.DataFrame
             with suppress(InputError):
                 event = parse_fields(record.value())
                 kind, arrived = event["type"], record.timestamp()[1]
-                label = label_key(event["label"]) if kind == "answer" else None
+                label = label_key(str(event["label"])) if kind == "answer" else None
                 if event["queue"] == queue and (kind == "skip" or label in known):
                     policy, worker = (
                         versions[bisect_right(changes, arrived)].policy,

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from stream_app.engine.rubric.form import claim_reader
 from stream_app.errors import InputError, at_place
 from stream_app.events import Event, Truth
 from stream_app.store.reader import Reader
@@ -17,13 +18,12 @@ def admit(reader: Reader, events: Mapping[str, Event]) -> None:
 
 
 def _check_labels(reader: Reader, events: Mapping[str, Event]) -> None:
-    rulebooks = {}
+    readers = {}
     for place, event in events.items():
         try:
-            if event.queue not in rulebooks:
-                rulebooks[event.queue] = reader.rulebook(event.queue)
-            for label in (event.__dict__.get("label"), *(event.__dict__.get("probabilities") or ())):
-                rulebooks[event.queue].code(label)
+            if event.queue not in readers:
+                readers[event.queue] = claim_reader(reader.rulebook(event.queue))
+            readers[event.queue](vars(event))
         except InputError as error:
             raise at_place(place, error) from None
 
@@ -31,14 +31,15 @@ def _check_labels(reader: Reader, events: Mapping[str, Event]) -> None:
 def admit_sheet(reader: Reader, truths: Mapping[str, Truth]) -> None:
     """A truth for an id that a spreadsheet has rewritten would pass for gold, and its own task would still wait."""
     admit(reader, truths)
+    readers = {queue: claim_reader(reader.rulebook(queue)) for queue in {truth.queue for truth in truths.values()}}
     known = {
         (queue, decision.task)
-        for queue in {truth.queue for truth in truths.values()}
+        for queue in readers
         for decision in reader.decisions(queue, list({t.task for t in truths.values() if t.queue == queue}))
     }
-    codes: dict[tuple[str, str], int] = {}
+    codes: dict[tuple[str, str], object] = {}
     for place, truth in truths.items():
-        task, code = (truth.queue, truth.task), reader.rulebook(truth.queue).code(truth.label)
+        task, code = (truth.queue, truth.task), readers[truth.queue](vars(truth))
         if task not in known:
             cause = f"the queue {truth.queue!r} has no task {truth.task!r}. Did a spreadsheet take its id for a number?"
             raise at_place(place, cause)

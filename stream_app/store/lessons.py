@@ -8,12 +8,12 @@ import msgspec
 import numpy as np
 
 from stream_app.engine.model.fading import mend_counts
-from stream_app.engine.record import Table
+from stream_app.engine.record import Table, octets
 from stream_app.engine.runs import learn_from
 from stream_app.engine.state.layout import MODEL, Evidence
 from stream_app.engine.state.memory import Memory
 from stream_app.store.model import Model
-from stream_app.store.schema import RECORDS, SCHEMA, converted, octets, schema_of
+from stream_app.store.schema import RECORDS, SCHEMA, Schema, converted, schema_of
 
 _COUNTS = {name: part for name, part in MODEL.items() if part.counts}
 
@@ -31,6 +31,8 @@ class Lesson(msgspec.Struct, gc=False):
     changes: dict[str, tuple[bytes, bytes]] = {}
     """By table of counts: which of its integers changed, and by how much."""
     evidence: bytes = b""
+    parts: list["Lesson"] = []
+    """Of a rubric, for those that changed. They have only their queue, labels, changes and evidence."""
     partitions: list[int] = []
     offsets: list[int] = []
     tasks: bytes = b""
@@ -81,7 +83,7 @@ class Baseline:
 
     def __init__(self, memory: Memory, workers: Table) -> None:
         self._memory, self._workers = memory, workers
-        self._before = self._counts()
+        self._before, self._parts = self._counts(), [Baseline(part, workers) for part in memory.parts]
 
     def _counts(self) -> dict[str, Table]:
         tables = {name: _cells(getattr(self._memory.state, name)) for name in _COUNTS}
@@ -91,38 +93,52 @@ class Baseline:
         }
 
     def lesson(self, evidence: Table) -> Lesson:
-        """Of the run since. It renumbers the evidence in place."""
-        memory, changes = self._memory, {}
+        """Of the run since. It may renumber the evidence in place. A rubric's has a column for each member."""
+        memory, places = self._memory, np.zeros(len(self._memory.workers), int)
+        places[self._workers] = np.arange(len(self._workers))
+        lesson = self._own(_column(evidence, -1) if self._parts else evidence, places)
+        lesson.policy_version, lesson.types = memory.rulebook.version, list(memory.task_types)
+        lesson.workers = list(map(memory.worker_names.__getitem__, self._workers.tolist()))
+        for place in np.flatnonzero(evidence["changed"][:, :-1].any(0)).tolist() if self._parts else ():
+            lesson.parts.append(self._parts[place]._own(_column(evidence, place), places))
+        return lesson
+
+    def _own(self, evidence: Table, places: Table) -> Lesson:
+        changes = {}
         for name, cells in self._counts().items():
             now, before = cells.ravel(), self._before[name].ravel()
             changed = np.flatnonzero(now != before)
             changes[name] = _by_column(changed.astype("<u4")), _by_column(now[changed] - before[changed])
-        places = np.zeros(len(memory.workers), int)
-        places[self._workers] = np.arange(len(self._workers))
         _renumber(evidence, "worker", places)
-        return Lesson(
-            memory.queue,
-            memory.rulebook.version,
-            labels=len(memory.rulebook.policy.labels),
-            workers=list(map(memory.worker_names.__getitem__, self._workers.tolist())),
-            types=list(memory.task_types),
-            changes=changes,
-            evidence=_by_column(evidence),
-        )
+        labels = len(self._memory.rulebook.choices)
+        return Lesson(self._memory.queue, labels=labels, changes=changes, evidence=_by_column(evidence))
 
 
-def add_counts(model: Model, lesson: Lesson) -> tuple[Table, Table]:
-    """Returns the rows of the lesson's workers, and its evidence as the model numbers things."""
+def _column(evidence: Table, place: int) -> Table:
+    return octets(evidence).reshape(*evidence.shape, -1)[:, place].copy().view(evidence.dtype).ravel()
+
+
+def add_counts(model: Model, lesson: Lesson) -> tuple[Table, list[tuple[Memory, Table]]]:
+    """Returns the rows of the lesson's workers, and each member's evidence as the model numbers things.
+
+    The whole's comes last.
+    """
     model.reach(lesson.policy_version)
-    memory, store = model.memory, model.shard.store
+    memory = model.memory
     workers = np.array(memory.add_workers(lesson.workers))
     model.need(workers)
     memory.add_task_types(lesson.types)
     types = np.array([memory.task_types[name] for name in lesson.types])
+    members, schema = {one.queue: one for one in memory.members}, schema_of(model.shard.store, lesson.schema)
+    return workers, [
+        (members[own.queue], _add(members[own.queue], own, schema, workers, types)) for own in (*lesson.parts, lesson)
+    ]
 
+
+def _add(memory: Memory, lesson: Lesson, schema: Schema, workers: Table, types: Table) -> Table:
     for name in lesson.changes.keys() & _COUNTS.keys():
         rows, table = _COUNTS[name].rows, getattr(memory.state, name)
-        numbers = _renumbering(schema_of(store, lesson.schema)[rows][name], RECORDS[rows][name])
+        numbers = _renumbering(schema[rows][name], RECORDS[rows][name])
         cells, amounts = lesson.changes[name]
         records, fields = np.divmod(_by_row(cells, np.dtype("<u4")), len(numbers))
         if rows == "worker and label":
@@ -137,12 +153,12 @@ def add_counts(model: Model, lesson: Lesson) -> tuple[Table, Table]:
         ]
     mend_counts(memory.state, workers)
 
-    evidence = _by_row(lesson.evidence, schema_of(store, lesson.schema)["evidence"])
+    evidence = _by_row(lesson.evidence, schema["evidence"])
     if lesson.schema != SCHEMA:
         evidence = converted(evidence, Evidence.dtype)
     _renumber(evidence, "worker", workers)
     _renumber(evidence, "type", types)
-    return workers, evidence
+    return evidence
 
 
 @cache
@@ -154,10 +170,11 @@ def _renumbering(then: np.dtype[Any], now: np.dtype[Any]) -> Table:
     return places[1:]
 
 
-def pauses(memory: Memory, evidence: Table) -> Iterator[int]:
+def pauses(evidence: list[tuple[Memory, Table]]) -> Iterator[tuple[Memory, int]]:
     """Learn from it. Yields the position of each row that raises a signal, which the caller must answer."""
-    done = 0
-    while done < len(evidence):
-        done = learn_from(memory.state, evidence, done)
-        if memory.state.progress["signals"][0]:
-            yield done - 1
+    for memory, own in evidence:
+        done = 0
+        while done < len(own):
+            done = learn_from(memory.state, own, done)
+            if memory.state.progress["signals"][0]:
+                yield memory, done - 1

@@ -175,9 +175,7 @@ class Reader:
         return Model(model_shard(self.store, queue), queue, self.rulebook(queue), self._rulebooks)
 
     def _tasks(self, model: Model, names: Iterable[str]) -> Tasks:
-        tasks = load_tasks(self.store, model.memory, names)
-        model.reach(int(model.memory.state.tasks["policy_version"].max()))
-        return tasks
+        return load_tasks(self.store, model.memory, names, model.reach)
 
     def _scan(self, command: str, key: str) -> Iterator[tuple[str, Any]]:
         for number in range(self.store.shards):
@@ -185,7 +183,7 @@ class Reader:
                 yield from ((name.decode(), value) for name, value in paired(page).items())
 
     def _slice_size(self, queue: str) -> int:
-        return min(SLICE, CELLS_AT_A_TIME // len(self.rulebook(queue).policy.labels))
+        return min(SLICE, CELLS_AT_A_TIME // self.rulebook(queue).all_labels)
 
     def _slices(self, queue: str, names: Iterable[str]) -> Iterator[list[str]]:
         size, rest = self._slice_size(queue), iter(names)

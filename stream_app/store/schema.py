@@ -93,8 +93,3 @@ def copy_by_name(target: Table, source: Table) -> None:
         target[shared] = source[shared]
     for name in set(target.dtype.names or ()) & set(source.dtype.names or ()):
         copy_by_name(target[shared][name], source[shared][name])
-
-
-def octets(table: Table) -> Table:
-    """A view with each record's bytes: numpy would copy records field by field."""
-    return table.reshape(-1).view(np.uint8).reshape(-1, table.itemsize)

@@ -1,6 +1,7 @@
 """Tasks between the engine's arrays and the values that Redis keeps."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain, compress, repeat
 from typing import Any, NamedTuple
 
@@ -8,14 +9,14 @@ import msgspec
 import numpy as np
 
 from stream_app.engine.detectors.traffic import awaits_answers, awaits_expert, is_only_predicted
-from stream_app.engine.record import Table
-from stream_app.engine.state.layout import StoredEntry, StoredTask
+from stream_app.engine.record import Table, octets
+from stream_app.engine.state.layout import Entry, StoredEntry, StoredTask, Task
 from stream_app.engine.state.memory import Memory
 from stream_app.engine.state.sharding import shards_of
 from stream_app.engine.tasks.history import entry_rows
 from stream_app.store import verdicts
 from stream_app.store.keys import shard_keys
-from stream_app.store.schema import SCHEMA, converted, octets, read_records, schema_of
+from stream_app.store.schema import SCHEMA, converted, read_records, schema_of
 from stream_app.store.shard import Shard, ShardView, read_heads, unrestored
 from stream_app.store.store import Store
 
@@ -23,7 +24,21 @@ LISTING_STEPS = 100  # an open task's time in the index is right to this part of
 NOT_BEGUN = 10**10  # seconds that are added to it while the task has only predictions: it comes last, and is never idle
 
 _HEAD, _ENTRY, _ID = StoredTask.dtype.itemsize, StoredEntry.dtype.itemsize, 8
-_decode = msgspec.msgpack.Decoder(tuple[float, int, bytes, bytes, bytes, tuple[str | None, ...], str | None]).decode
+
+
+class _Value(NamedTuple):
+    changed: float
+    schema: int
+    head: bytes
+    entries: bytes
+    ids: bytes
+    workers: tuple[str | None, ...]
+    type: str | None
+    parts: dict[str, bytes] | None = None
+    """Of a rubric's task, by key: a value like this one for each part that has had an event."""
+
+
+_decode = msgspec.msgpack.Decoder(_Value).decode
 _encode = msgspec.msgpack.Encoder().encode
 
 
@@ -40,7 +55,7 @@ class StoredTasks(NamedTuple):
     @classmethod
     def unpack(cls, store: Store, values: Sequence[bytes]) -> "StoredTasks":
         """There must be at least one."""
-        changed, schemas, heads, entries, ids, workers, types = zip(*map(_decode, values), strict=True)
+        changed, schemas, heads, entries, ids, workers, types, _ = zip(*map(_decode, values), strict=True)
         return cls(
             changed,
             _read_heads(store, schemas, heads),
@@ -50,7 +65,7 @@ class StoredTasks(NamedTuple):
             list(chain.from_iterable(workers)),
         )
 
-    def pack(self) -> list[bytes]:
+    def pack(self, *parts: Iterable[dict[str, bytes]]) -> list[bytes]:
         ends = self.heads["size"].cumsum().tolist()
         spans = list(map(slice, [0, *ends], ends))
         heads, entries = self.heads.view(f"S{_HEAD}").tolist(), self.entries.tobytes()
@@ -60,7 +75,16 @@ class StoredTasks(NamedTuple):
             all_ids = self.ids.tobytes()
             ids = [all_ids[span.start * _ID : span.stop * _ID].rstrip(b"\0") for span in spans]
         workers = map(self.workers.__getitem__, spans)
-        return list(map(_encode, zip(self.changed, repeat(SCHEMA), heads, bodies, ids, workers, self.types)))
+        return list(map(_encode, zip(self.changed, repeat(SCHEMA), heads, bodies, ids, workers, self.types, *parts)))
+
+
+def parts_in(values: Iterable[bytes]) -> dict[str, dict[int, bytes]]:
+    """By key, the values of a rubric's parts, each under the place of its task among these."""
+    found = defaultdict[str, dict[int, bytes]](dict)
+    for place, value in enumerate(values):
+        for key, own in (_decode(value).parts or {}).items():
+            found[key][place] = own
+    return found
 
 
 def heads_of(store: Store, values: Sequence[bytes]) -> Table:
@@ -78,8 +102,11 @@ def _read_heads(store: Store, schemas: Sequence[int], heads: Sequence[bytes]) ->
 
 def with_worker_renamed(value: bytes, worker: str, alias: str) -> bytes | None:
     """None if the task does not have that worker."""
-    *start, workers, task_type = _decode(value)
-    return _encode((*start, [alias if w == worker else w for w in workers], task_type)) if worker in workers else None
+    task = _decode(value)
+    if worker not in task.workers:
+        return None
+    parts = task.parts and {key: with_worker_renamed(own, worker, alias) or own for key, own in task.parts.items()}
+    return _encode(task._replace(workers=tuple(alias if w == worker else w for w in task.workers), parts=parts))
 
 
 def padded_ids(ids: Sequence[bytes], workers: Sequence[Sequence[object]]) -> Table:
@@ -108,8 +135,9 @@ def revived(kept: Table) -> Table:
 class Tasks:
     """The tasks that a memory holds, each with the time of its last change."""
 
-    def __init__(self, memory: Memory) -> None:
-        self.memory, self._keys = memory, shard_keys(memory.queue)
+    def __init__(self, memory: Memory, reach: Callable[[int], None]) -> None:
+        """`reach` is told the versions of the policy under which tasks were stored."""
+        self.memory, self._reach, self._keys = memory, reach, shard_keys(memory.queue)
         self.changed = np.zeros(0)
         self._loaded = 0
 
@@ -120,8 +148,8 @@ class Tasks:
     @property
     def size(self) -> int:
         """About so many bytes."""
-        state = self.memory.state
-        return self._loaded * (150 + state.tasks.itemsize) + state.progress.item()[0] * state.entries.itemsize  # type: ignore[no-any-return]
+        entries: int = sum(memory.state.progress.item()[0] for memory in self.memory.members)
+        return self._loaded * (150 + Task.dtype.itemsize * len(self.memory.members)) + entries * Entry.dtype.itemsize
 
     def load(self, shard: ShardView) -> None:
         """The tasks that have got a row since the last call, which must all belong to this shard."""
@@ -135,38 +163,25 @@ class Tasks:
             self.changed = np.pad(self.changed, (0, len(memory.state.tasks) - len(self.changed)))
         values, count = shard.ask(("HMGET", self._keys.tasks, *names), ("HGET", self._keys.verdicts, verdicts.COUNT))
         if any(values):
-            rows = [row for row, value in enumerate(values, first) if value]
-            self._place(rows, StoredTasks.unpack(shard.store, list(filter(None, values))))
+            rows, found = [row for row, value in enumerate(values, first) if value], list(filter(None, values))
+            stored = StoredTasks.unpack(shard.store, found)
+            self._reach(int(stored.heads["policy_version"].max()))
+            self.changed[rows] = stored.changed
+            _place(memory, rows, stored)
+            of_parts = parts_in(found) if memory.parts else {}
+            for part in memory.parts:
+                if own := of_parts.get(part.key):
+                    _place(part, [rows[place] for place in own], StoredTasks.unpack(shard.store, list(own.values())))
         if count:
             absent = [name for name, value in zip(names, values, strict=True) if not value]
-            found = verdicts.find_verdicts(shard, memory.queue, int(count), absent)
-            if expired := [name for name in absent if name in found]:
-                heads = revived(verdicts.joined(map(found.__getitem__, expired)))
-                octets(memory.state.tasks)[[memory.tasks[name] for name in expired], :_HEAD] = octets(heads)
-
-    def _place(self, rows: list[int], stored: StoredTasks) -> None:
-        memory, sizes = self.memory, stored.heads["size"]
-        workers = memory.add_workers(stored.workers)
-        memory.add_task_types(dict.fromkeys(stored.types))
-        memory.reserve_entries(len(workers))
-        state = memory.state
-        start = int(state.progress["entries"][0]) + 1
-        ends, end = start + sizes.cumsum(), start + len(workers)
-        state.progress["entries"] = end - 1
-
-        self.changed[rows] = stored.changed
-        octets(state.tasks)[rows, :_HEAD] = octets(stored.heads)
-        state.tasks["first"][rows], state.tasks["last"][rows] = ends - sizes, ends - 1
-        state.tasks["type"][rows] = list(map(memory.task_types.__getitem__, stored.types))
-        entries = state.entries[start:end]
-        octets(entries)[:, :_ENTRY] = octets(stored.entries)
-        entries["id"], entries["worker"], entries["task"] = stored.ids, workers, np.repeat(rows, sizes)
-        entries["next"] = np.arange(start + 1, end + 1)
-        state.entries["next"][ends - 1] = 0
+            if expired := _revive(shard, memory, int(count), absent):
+                self._reach(int(memory.state.tasks["policy_version"].max()))
+                for part in memory.parts:
+                    _revive(shard, part, verdicts.count_of(shard, part.queue), expired)
 
     def heads(self, rows: Table) -> Table:
         """A copy."""
-        return octets(self.memory.state.tasks)[rows, :_HEAD].view(StoredTask.dtype).ravel()
+        return _heads(self.memory, rows)
 
     def workers_of(self, rows: Table) -> Table:
         state = self.memory.state
@@ -175,20 +190,13 @@ class Tasks:
 
     def save(self, shard: Shard, rows: Table, before: Table, now: float) -> None:
         """`before` has these tasks' heads as they were last stored."""
-        memory, state, after = self.memory, self.memory.state, self.heads(rows)
+        memory, after = self.memory, self.heads(rows)
         names, earlier = list(map(memory.task_names.__getitem__, rows.tolist())), self.changed[rows]
         changed = after["revision"] != before["revision"]
         self.changed[rows[changed]] = now
 
-        entries, types = entry_rows(state, rows), list(memory.task_types)
-        values = StoredTasks(
-            self.changed[rows].tolist(),
-            after,
-            list(map(types.__getitem__, state.tasks["type"][rows].tolist())),
-            octets(state.entries)[entries, :_ENTRY],
-            state.entries["id"][entries],
-            list(map(memory.worker_names.__getitem__, state.entries["worker"][entries].tolist())),
-        ).pack()
+        parts = [_pack_parts(memory, rows)] if memory.parts else []
+        values = _stored(memory, rows, after, self.changed[rows].tolist()).pack(*parts)
         kept = (after["size"] > 0).tolist()  # a verdict that nothing has changed stays one
         shard.put(self._keys.tasks, compress(names, kept), compress(values, kept))
 
@@ -207,9 +215,67 @@ class Tasks:
             shard.change("ZREM", key, list(compress(names, (was & ~is_now).tolist())))
 
 
-def load_tasks(store: Store, memory: Memory, names: Iterable[str]) -> Tasks:
+def _place(memory: Memory, rows: list[int], stored: StoredTasks) -> None:
+    sizes, workers = stored.heads["size"], memory.add_workers(stored.workers)
+    memory.add_task_types(dict.fromkeys(stored.types))
+    memory.reserve_entries(len(workers))
+    state = memory.state
+    start = int(state.progress["entries"][0]) + 1
+    ends, end = start + sizes.cumsum(), start + len(workers)
+    state.progress["entries"] = end - 1
+
+    octets(state.tasks)[rows, :_HEAD] = octets(stored.heads)
+    held = sizes > 0  # an expired part has no entries
+    state.tasks["first"][rows], state.tasks["last"][rows] = (ends - sizes) * held, (ends - 1) * held
+    state.tasks["type"][rows] = list(map(memory.task_types.__getitem__, stored.types))
+    entries = state.entries[start:end]
+    octets(entries)[:, :_ENTRY] = octets(stored.entries)
+    entries["id"], entries["worker"], entries["task"] = stored.ids, workers, np.repeat(rows, sizes)
+    entries["next"] = np.arange(start + 1, end + 1)
+    state.entries["next"][ends[held] - 1] = 0
+
+
+def _revive(shard: ShardView, memory: Memory, count: int, names: Sequence[str]) -> list[str]:
+    """Those of these tasks that have a verdict, which it returns."""
+    found = verdicts.find_verdicts(shard, memory.queue, count, names)
+    if expired := [name for name in names if name in found]:
+        heads = revived(verdicts.joined(map(found.__getitem__, expired)))
+        octets(memory.state.tasks)[[memory.tasks[name] for name in expired], :_HEAD] = octets(heads)
+    return expired
+
+
+def _heads(memory: Memory, rows: Table) -> Table:
+    return octets(memory.state.tasks)[rows, :_HEAD].view(StoredTask.dtype).ravel()
+
+
+def _stored(memory: Memory, rows: Table, heads: Table, changed: Sequence[float]) -> StoredTasks:
+    state, entries, types = memory.state, entry_rows(memory.state, rows), list(memory.task_types)
+    return StoredTasks(
+        changed,
+        heads,
+        list(map(types.__getitem__, state.tasks["type"][rows].tolist())),
+        octets(state.entries)[entries, :_ENTRY],
+        state.entries["id"][entries],
+        list(map(memory.worker_names.__getitem__, state.entries["worker"][entries].tolist())),
+    )
+
+
+def _pack_parts(whole: Memory, rows: Table) -> list[dict[str, bytes]]:
+    packed: list[dict[str, bytes]] = [{} for _ in rows]
+    for part in whole.parts:
+        places = np.flatnonzero(part.state.tasks["revision"][rows])
+        values = (
+            _stored(part, rows[places], _heads(part, rows[places]), [0] * len(places)).pack() if len(places) else []
+        )
+        key = part.key
+        for place, value in zip(places.tolist(), values, strict=True):
+            packed[place][key] = value
+    return packed
+
+
+def load_tasks(store: Store, memory: Memory, names: Iterable[str], reach: Callable[[int], None]) -> Tasks:
     """From whichever shards have them, into a memory that has no task yet."""
-    tasks, names = Tasks(memory), list(names)
+    tasks, names = Tasks(memory, reach), list(names)
     homes = shards_of(names, store.shards)
     for number in set(homes.tolist()):
         memory.add_tasks(compress(names, (homes == number).tolist()))

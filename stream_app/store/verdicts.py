@@ -49,6 +49,10 @@ def joined(verdicts: Iterable[bytes]) -> Table:
     return np.frombuffer(b"".join(verdicts), VERDICT)
 
 
+def count_of(shard: ShardView, queue: str) -> int:
+    return int(shard.ask(("HGET", shard_keys(queue).verdicts, COUNT))[0] or 0)
+
+
 def find_verdicts(shard: ShardView, queue: str, count: int, names: Sequence[str]) -> dict[str, bytes]:
     """Those of these tasks, and perhaps of others. `count` is that field as it was last read."""
     while count and names:
@@ -65,7 +69,7 @@ def find_verdicts(shard: ShardView, queue: str, count: int, names: Sequence[str]
 def keep_verdicts(shard: Shard, queue: str, names: Collection[str], verdicts: Table) -> None:
     """At most once for a queue in one commit."""
     key = shard_keys(queue).verdicts
-    count = int(shard.ask(("HGET", key, COUNT))[0] or 0)
+    count = count_of(shard, queue)
     old = _buckets(count)
 
     def read(buckets: Collection[int]) -> dict[str, bytes]:

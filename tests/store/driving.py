@@ -31,7 +31,7 @@ def load(store, policy, tasks=(), workers=()):
     """The model, and the tasks."""
     model = Model(model_shard(store, "default"), "default", Rulebook(policy, 1), None)
     model.read(workers)
-    held = load_tasks(store, model.memory, tasks)
+    held = load_tasks(store, model.memory, tasks, model.reach)
     model.need(np.arange(len(model.memory.workers)))
     return model, held
 

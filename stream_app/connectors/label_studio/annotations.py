@@ -38,14 +38,14 @@ class Said(msgspec.Struct, omit_defaults=True, gc=False):
 
     def apply(self, event: Event) -> None:
         match event:
-            case Answer(worker=str(worker)):
-                self.answers[worker] = event.label
+            case Answer(worker=str(worker), label=str(label)):
+                self.answers[worker] = label
             case Retract():
                 self.answers.pop(event.worker, None)
             case Skip(worker=str(worker)):
                 self.skipped.append(worker)
-            case Truth():
-                self.truth, self.from_desk = event.label, (event.id or "").endswith(FROM_DESK)
+            case Truth(label=str() | None as truth):
+                self.truth, self.from_desk = truth, (event.id or "").endswith(FROM_DESK)
             case Prediction(label=str(label)):
                 self.predictions[event.model] = label, event.confidence
 

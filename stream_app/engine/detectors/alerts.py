@@ -33,19 +33,23 @@ def word_alerts(memory: Memory, event_id: str) -> list[Alert]:
 
 def resolve_blocked(memory: Memory) -> list[Alert]:
     """A blocked worker has no more checks by which to recover."""
-    workers, alerts = memory.state.worker_gauges, []
+    workers, alerts = memory.state.worker_gauges, [alert for part in memory.parts for alert in resolve_blocked(part)]
     for name in memory.rulebook.policy.blocked:
         if (row := memory.workers.get(name)) and workers["turns"][row] % 2:
             workers["turns"][row] += 1
             wording: Wording = "info", f"Worker {name!r} is blocked.", _worker_evidence(memory, name, "blocked")
-            cause = f"{memory.queue}:policy:{memory.rulebook.version}"
+            cause = f"{(memory.whole or memory).queue}:policy:{memory.rulebook.version}"
             alerts.append(_alert(memory, cause, "worker_drop", f"worker_drop:{name}", workers["turns"][row], wording))
     return alerts
 
 
 def _alert(memory: Memory, cause: str, kind: AlertKind, name: str, turns: int, wording: Wording) -> Alert:
     severity, message, evidence = wording
-    about = f"{cause}:{name}", memory.queue, kind, f"{name}:{(turns + 1) // 2}"
+    queue = (memory.whole or memory).queue
+    if part := memory.rulebook.part:
+        name = f"{part.key}:{name}"
+        message, evidence = f"On {part.name!r}: {message}", evidence | {"question": part.name}
+    about = f"{cause}:{name}", queue, kind, f"{name}:{(turns + 1) // 2}"
     if turns % 2:
         return Alert(*about, "firing", severity, message, evidence)
     return Alert(*about, "resolved", "info", message, evidence)

@@ -6,6 +6,7 @@ from stream_app.engine.compiled import kernel
 from stream_app.engine.detectors.answers_per_task import expect_new_cost
 from stream_app.engine.detectors.incidents import is_open, set_open
 from stream_app.engine.detectors.records import TARGET_AT_RISK
+from stream_app.engine.model.scale import is_right
 from stream_app.engine.promise.audits import is_checked
 from stream_app.engine.promise.ledger import standard_error
 from stream_app.engine.promise.records import UNGRADED
@@ -25,7 +26,7 @@ def count_audit(state: State, task: Task, sign: int) -> None:
     if not (fair and is_checked(task)) or audits.count + sign < 0 or state.rules[0].spend:
         return
     audits.count += sign
-    audits.wrong = max(audits.wrong + sign * (task.proposed != task.truth), 0)
+    audits.wrong = max(audits.wrong + sign * (not is_right(state, task.proposed, task.truth)), 0)
     audits.allowed += sign * round(BASIS_POINTS * (1 - state.label_rules[task.proposed].target))
     if sign > 0:
         _weigh_audits(state, SPOT_CHECK_THRESHOLD if task.spot_checked else MISS_THRESHOLD)

@@ -19,6 +19,7 @@ from stream_app.engine.detectors.split import weigh_split
 from stream_app.engine.detectors.standing import NOISE, credit, edge
 from stream_app.engine.detectors.turnout import is_newcomer, is_turnover, is_wave, note_turnout
 from stream_app.engine.detectors.worker_drop import note_label, weigh_run, weigh_worker
+from stream_app.engine.model.scale import mirrored
 from stream_app.engine.state.layout import (
     ANONYMOUS,
     ANSWER,
@@ -63,7 +64,7 @@ def watch_event(state: State, evidence: Evidence) -> None:
     if evidence.witness_count or task.truth != NO_LABEL:
         _check(state, evidence)
     elif worker != ANONYMOUS:
-        note_label(state, worker, evidence.label)
+        note_label(state, worker, _picked(state, evidence))
 
 
 @kernel
@@ -72,6 +73,12 @@ def watch_cost(state: State, evidence: Evidence) -> None:
     task = evidence.after
     if evidence.kind == ANSWER and task.reason != BUDGET:
         note_cost(state, task.answers, task.reason != MORE_NEEDED, not evidence.bought)
+
+
+@kernel
+def _picked(state: State, evidence: Evidence) -> int:
+    """The label as it was shown: whoever always picks the first side gives both, once they are turned back."""
+    return mirrored(state, evidence.label) if evidence.swapped else int(evidence.label)
 
 
 @kernel
@@ -93,7 +100,7 @@ def _check(state: State, evidence: Evidence) -> None:
         if check.fair:
             weigh_split(state, evidence, check, expected)
     if evidence.kind == ANSWER and evidence.worker != ANONYMOUS:
-        note_label(state, evidence.worker, evidence.label)
+        note_label(state, evidence.worker, _picked(state, evidence))
     if watch.clock > WARM_UP:
         _check_worker(state, evidence, check, expected, int(evidence.witness_count))
         if evidence.witness_count == 1 and evidence.before.truth == NO_LABEL:
@@ -111,7 +118,7 @@ def _check_worker(state: State, evidence: Evidence, check: Check, expected: Expe
     watch, worker = state.gauges[0].watch, checked_worker(evidence, place)
     if worker == ANONYMOUS:
         return
-    slope, chance, label = watch.slopes[place], expected.chance, int(evidence.label)
+    slope, chance, label = watch.slopes[place], expected.chance, _picked(state, evidence)
     if place < evidence.witness_count:
         chance = expected.typical + watch.slopes[1] * edge(state, checked_worker(evidence, 1))
         label = check.reference

@@ -12,6 +12,7 @@ import math
 import numpy as np
 
 from stream_app.engine.compiled import kernel
+from stream_app.engine.model.scale import is_right
 from stream_app.engine.model.skill import pool_skill
 from stream_app.engine.record import Table
 from stream_app.engine.state.layout import DISCOUNTS, FLOORS, GRID, ONE, SCALES, State, Task
@@ -70,13 +71,13 @@ def floor(state: State, answers: float) -> float:
 
 @kernel
 def confidence(state: State, odds: float, answers: float) -> float:
-    return chance_right(state.rules[0].labels, odds, credence(state, answers), floor(state, answers))
+    return chance_right(state.rules[0].choices, odds, credence(state, answers), floor(state, answers))
 
 
 @kernel
-def chance_right(labels: int, odds: float, real: float, floor: float) -> float:
-    guess = -math.log(labels - 1)
-    return (1 - floor) / (1 + math.exp(-guess - real * (odds - guess))) + floor / labels
+def chance_right(choices: float, odds: float, real: float, floor: float) -> float:
+    guess = -math.log(choices - 1)
+    return (1 - floor) / (1 + math.exp(-guess - real * (odds - guess))) + floor / choices
 
 
 @kernel
@@ -97,14 +98,14 @@ def weigh_guessing(state: State, coherence: float) -> None:
 @kernel
 def score(state: State, task: Task, sign: int) -> None:
     """Check a stopped task against its truth. Its odds were set without what the task itself taught."""
-    pool, labels, right = state.pool[0], state.rules[0].labels, task.label == task.truth
+    pool, choices, right = state.pool[0], state.rules[0].choices, is_right(state, task.label, task.truth)
     pool.checked += sign
     fits = pool.fits if task.answers else pool.model_fits
     for first in range(0, GRID, len(FLOORS)):
         real = _credence(float(task.answers), _SCALES[first], _DISCOUNTS[first])
-        sure = chance_right(labels, task.odds, real, 0.0)
+        sure = chance_right(choices, task.odds, real, 0.0)
         for point in range(first, first + len(FLOORS)):
-            chance = sure + _FLOORS[point] * (1 / labels - sure)
+            chance = sure + _FLOORS[point] * (1 / choices - sure)
             fit = sign * round(ONE * math.log(FLUKE + (chance if right else 1 - chance)))
             fits[point] += fit
             for other in range(point + _PLANE, GRID if point < _PLANE else 0, _PLANE):

@@ -121,6 +121,7 @@ def _fade_worker(state: State, worker: int) -> None:
         return
     share, counts.faded_at = WORKER_KEEPS / counts.seen, state.pool[0].changes
     _scale(counts, share)
+    counts.lean = round(share * counts.lean)
     for label in range(state.rules[0].labels):
         row = state.worker_labels[worker, label]
         _scale_class(row, share)

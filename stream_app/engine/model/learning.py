@@ -5,6 +5,7 @@ from stream_app.engine.model.calibration import score
 from stream_app.engine.model.fading import still_holds
 from stream_app.engine.model.posterior import weigh_answers
 from stream_app.engine.model.predictions import score_models
+from stream_app.engine.model.scale import lean_shown
 from stream_app.engine.state.layout import (
     ANONYMOUS,
     ANSWER,
@@ -41,7 +42,8 @@ def teach(state: State, task: Task, sign: int) -> None:
         if checked:
             _check(state, task, sign)
         task.taught_at = state.pool[0].changes
-        _plan(state, task)
+        if not state.rules[0].is_whole:
+            _plan(state, task)
     for place in range(len(task.lessons)):
         if task.lessons[place].workers:
             _teach_lesson(state, task, task.lessons[place], sign)
@@ -53,7 +55,7 @@ def teach(state: State, task: Task, sign: int) -> None:
 def _check(state: State, task: Task, sign: int) -> None:
     """While the counts lack the task's own lessons."""
     score(state, task, sign)
-    if task.predictions:
+    if task.predictions and not state.rules[0].is_whole:
         weigh_answers(state, task)
         score_models(state, task, sign)
 
@@ -108,6 +110,8 @@ def teach_answer(state: State, task: Task, worker: int, answer: int, lesson: Les
         if not right:
             state.worker_labels[worker, answer].misused += amount
             state.worker_labels[worker, truth].confused_with[answer % HABIT_BINS] += amount
+            if state.rules[0].ordered:
+                state.workers[worker].lean += sign * round(lesson.workers * lean_shown(state, truth, answer))
 
 
 @kernel

@@ -5,6 +5,7 @@ import math
 from stream_app.engine.compiled import inlined_kernel, kernel
 from stream_app.engine.model.difficulty import type_effect
 from stream_app.engine.model.predictions import weigh_prediction
+from stream_app.engine.model.scale import nearness, tilt
 from stream_app.engine.model.skill import class_ease, class_skill, pool_skill, shifted, worker_skill
 from stream_app.engine.state.layout import ANSWER, CONFUSION_BINS, HABIT_BINS, ONE, PER_BYTE, PREDICTION, State, Task
 
@@ -103,12 +104,17 @@ def error_share(state: State, worker: int, truth: int, answer: int) -> float:
         return 1.0
     counts, slot = state.pool_labels[truth], answer % CONFUSION_BINS
     sharing, prior = _sharing(labels, truth, slot, CONFUSION_BINS), ONE * CONFUSION_STRENGTH
-    usual = (counts.confused_with[slot] + prior * sharing) / (sharing * (counts.confusions + prior * (labels - 1.0)))
+    even = (labels - 1) * nearness(state, truth, answer) if state.rules[0].ordered else 1.0
+    usual = (counts.confused_with[slot] / sharing + prior * even) / (counts.confusions + prior * (labels - 1.0))
+    if state.rules[0].ordered:
+        usual *= tilt(state, worker, truth, answer)
     own = state.worker_labels[worker, truth]
     wrong, prior = state.workers[worker].seen - state.workers[worker].right - own.misused, ONE * HABIT_STRENGTH
     habit = (state.worker_labels[worker, answer].misused + prior * (labels - 1) * usual) / (
         wrong + prior * (labels - 1)
     )
+    if state.rules[0].ordered:  # a label is misused mostly for its neighbours
+        habit = usual
     if own.seen == own.right:
         return float(habit)
     wrong, slot, prior = 0, answer % HABIT_BINS, ONE * OWN_STRENGTH

@@ -33,7 +33,7 @@ def grade(state: State, task: Task, clear: bool) -> int:
     """Only a `clear` label can be certified."""
     if not clear:
         return UNGRADED
-    guess = -math.log(state.rules[0].labels - 1)
+    guess = -math.log(state.rules[0].choices - 1)
     strength = guess + (task.odds - guess) * ((max(task.answers, 1) + 0.5) / GRADE_ANSWERS) ** -GRADE_DISCOUNT
     above = strength - log_odds(state.label_rules[task.label].target)
     if above < -certificate_of(state, task.label).slack:

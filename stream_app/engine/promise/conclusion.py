@@ -1,5 +1,7 @@
 """What becomes of a label when its task stops: it goes to an expert, or it may be audited and certified."""
 
+from typing import NamedTuple
+
 from stream_app.engine.compiled import kernel
 from stream_app.engine.promise import ledger
 from stream_app.engine.promise.certificate import is_proven
@@ -12,8 +14,28 @@ from stream_app.engine.tasks.chance import AUDIT_DRAW, ESCALATION_DRAW, draw
 from stream_app.engine.tasks.money import money_left
 
 
+class Referral(NamedTuple):
+    """What is settled for a task as a whole, since one expert answers all of its questions."""
+
+    affordable: bool
+    escalated: bool
+    audit_chance: float
+    """The least, in a whole job."""
+
+
 @kernel
-def conclude(state: State, task: Task, task_grade: int) -> None:
+def can_pay_expert(state: State) -> bool:
+    return bool(money_left(state) >= state.rules[0].expert_price or not state.rules[0].expert_price)
+
+
+@kernel
+def refer(state: State, task: Task) -> Referral:
+    affordable = can_pay_expert(state)
+    return Referral(affordable, affordable and _is_for_expert(state, task), 0.0)
+
+
+@kernel
+def conclude(state: State, task: Task, task_grade: int, referral: Referral) -> None:
     """For a task that stops now, with a label."""
     if is_drawn(task):
         return
@@ -24,13 +46,13 @@ def conclude(state: State, task: Task, task_grade: int) -> None:
         task.proposed = task.label
     if rules.whole_job and gold:
         return
-    affordable = money_left(state) >= rules.expert_price or not rules.expert_price
-    if affordable and not gold and _is_for_expert(state, task):
+    affordable = referral.affordable
+    if referral.escalated and not gold:
         task.audit, task.grade = True, ESCALATION
         return
 
     if rules.whole_job:
-        chance = ledger.audit_chance(state, task) if affordable else ledger.NO_CHANCE
+        chance = max(ledger.audit_chance(state, task), referral.audit_chance) if affordable else ledger.NO_CHANCE
         task.audit_chance = chance
     else:
         chance = max(rules.audit_share, FALLBACK_AUDIT_SHARE * state.controls[0].fallback)

@@ -7,6 +7,7 @@ labels that it stands for. So the sum is unbiased whatever the model believes, a
 import math
 
 from stream_app.engine.compiled import kernel
+from stream_app.engine.model.scale import is_right
 from stream_app.engine.promise.audits import is_checked, is_stale, outstanding
 from stream_app.engine.promise.certificate import PROOF
 from stream_app.engine.state.layout import Evidence, State, Task
@@ -36,9 +37,9 @@ def _surprise(state: State) -> float:
 def audit_chance(state: State, task: Task) -> float:
     """Balances an audit's price, less the error that it may mend, against the reserve that it spares."""
     controls = state.controls[0]
-    price = state.rules[0].expert_price
-    net_price = max(price - controls.error_price * task.doubt, LEAST_NET_PRICE * price)
-    variance = task.doubt * (1 - task.doubt) + _surprise(state)
+    price, doubt = state.rules[0].expert_price, 1 - task.confidence
+    net_price = max(price - controls.error_price * doubt, LEAST_NET_PRICE * price)
+    variance = doubt * (1 - doubt) + _surprise(state)
     spared = controls.error_price * RESERVE * variance / (2 * LOOK_AHEAD * controls.ledger_error)
     first = FIRST_AUDITS / math.sqrt(1 + (1 - state.rules[0].target) * state.gauges[0].ledger.labels)
     return min(max(math.sqrt(spared / net_price), first, LEAST_CHANCE), 1.0)
@@ -64,7 +65,7 @@ def _book(state: State, task: Task, sign: int) -> None:
     if others and not task.audit_number:
         ledger.errors += sign * task.doubt
     elif task.audit_number and is_checked(task):
-        ledger.errors += sign * others * ((task.proposed != task.truth) - task.doubt)
+        ledger.errors += sign * others * ((not is_right(state, task.proposed, task.truth)) - task.doubt)
         ledger.checked_doubt += sign * task.doubt
 
 

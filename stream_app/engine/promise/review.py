@@ -4,6 +4,7 @@ import math
 
 from stream_app.engine.compiled import kernel
 from stream_app.engine.detectors.answers_per_task import expect_new_cost
+from stream_app.engine.model.scale import is_right
 from stream_app.engine.promise.audits import experts_answer, forget_passed_over, is_checked, is_current, is_stale
 from stream_app.engine.promise.certificate import COMFORT, PROOF, certificate_of, evidence_for, tallied, weakness
 from stream_app.engine.promise.coverage import mark_familiar, note_audited, note_proven
@@ -51,7 +52,7 @@ def _count_audit(state: State, task: Task, sign: int, is_new: bool) -> bool:
     drawn = is_current(state, task)
     if not (is_checked(task) and (drawn or (state.rules[0].gold_is_random and not task.audit))):
         return False
-    certificate, wrong = certificate_of(state, task.proposed), task.proposed != task.truth
+    certificate, wrong = certificate_of(state, task.proposed), not is_right(state, task.proposed, task.truth)
     for lowest in range(task.drawn_from if drawn else UNGRADED, task.grade + 1):
         certificate.audits[lowest] = max(certificate.audits[lowest] + sign, 0)
         certificate.wrong[lowest] = min(max(certificate.wrong[lowest] + sign * wrong, 0), certificate.audits[lowest])
@@ -74,7 +75,7 @@ def _watch_certified(state: State, task: Task) -> None:
     if allowed <= 0:
         return
     worse = min(WORSE * allowed, (1 + allowed) / 2)
-    gain = math.log(worse / allowed if task.proposed != task.truth else (1 - worse) / (1 - allowed))
+    gain = math.log(worse / allowed if not is_right(state, task.proposed, task.truth) else (1 - worse) / (1 - allowed))
     certificate.suspicion = max(certificate.suspicion + gain, 0.0)
     if certificate.suspicion > REFUTED:
         certificate.suspicion = 0.0

@@ -31,6 +31,7 @@ MAX_TASK_TYPES = 1000  # every chunk reads them all
 OVERLAP_BINS = 21  # answers per task are tallied exactly up to the default cap
 BASIS_POINTS = 10_000
 PER_BYTE = 255
+PER_WORD = 65_535
 CONFUSION_BINS = 16  # more labels share bins, so that memory stays linear in their number
 HABIT_BINS = 8  # the same for one worker's confusions
 FLOORS = (0.0, 0.02, 0.05, 0.1, 0.18, 0.3, 0.5)  # the grid of `calibration`
@@ -131,6 +132,7 @@ class Worker(Record):
     right: int
     weight: int  # with `information`, for a model: see `predictions`
     information: int
+    lean: int  # on a scale: errors upwards less those downwards, beyond an even-handed worker's
 
 
 class WorkerLabel(Record):
@@ -237,12 +239,15 @@ class StoredTask(Record):
     audit_chance: Float32  # in a whole job; otherwise 0
     least: Int32  # the answers that a reopening asked for
     expired: bool  # it came back from its verdict, and its answers are gone
+    rating: UInt16  # on a scale: the expected one, as a share of the way from the lowest to the highest
+    ready: Int8  # for a part of a rubric: the reason for which it would stop alone, and whether its label is clear
+    clear: bool
 
 
 _OUTLIVES = ["revision", "policy_version", "answers", "truth", "reason", "label", "confidence", "audit"]
 _AUDIT = ["audit_number", "audit_chance", "drawn_from", "grade", "doubt", "spot_checked", "proposed"]
-VERDICT = np.dtype([(name, StoredTask.dtype[name]) for name in (*_OUTLIVES, *_AUDIT, "ending")])
-"""What is kept of a settled task for ever: at most 44 bytes. Its other fields come back as zero."""
+VERDICT = np.dtype([(name, StoredTask.dtype[name]) for name in (*_OUTLIVES, *_AUDIT, "ending", "rating")])
+"""What is kept of a settled task for ever: at most 46 bytes. Its other fields come back as zero."""
 
 
 class Task(StoredTask):
@@ -285,6 +290,7 @@ class Event(Record):
     second: Int16
     lead: Int16
     second_lead: Int16
+    swapped: bool  # its label has been turned back
 
 
 class Delivery(Record):
@@ -306,6 +312,7 @@ class Evidence(Record):
     kind: Int8  # BLOCKED for a blocked worker's answer
     worker: int
     label: int
+    swapped: bool
     replaces: bool  # an earlier entry of this worker's, so it says nothing new about the pool
     bought: bool  # an answer that is paid for, and no edit
     stopped: bool  # the event stopped the task, and it has a label
@@ -340,6 +347,14 @@ class Rules(Record):
     version: int
     rule: int
     labels: int
+    choices: float  # a guess is right once in so many times
+    ordered: bool
+    tolerance: int
+    is_whole: bool  # of a rubric: it has the task's money and state, and its parts have the labels
+    is_part: bool
+    condition: int  # for a part that applies only after a certain label: the part that has that label; or -1
+    first_label: int  # 1 for such a part, whose label 0 says that it does not apply
+    promises: bool  # a rubric's promise is kept either by its whole or by its parts
     target: float
     least: int
     cap: int  # the lower of the greatest number of answers and the task's budget
@@ -369,6 +384,7 @@ class LabelRules(Record):
     target: float
     recall: float
     certificate: int  # a row
+    rating: float  # on a scale, from 0 to 1
 
 
 class WorkerRules(Record):
@@ -391,6 +407,7 @@ class Progress(Record):
     signals: int  # bits that pause a run: to word an alert, or to fade
     coherence: float  # how many times likelier the task's other answers made the one that was last weighed
     step: float  # the log-odds that it was worth
+    applies: bool  # for a part, to the present task
 
 
 Counts = Pool | PoolLabel | Worker | WorkerLabel | TaskType

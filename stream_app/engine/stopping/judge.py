@@ -3,8 +3,9 @@
 import math
 
 from stream_app.engine.compiled import kernel
-from stream_app.engine.model.calibration import confidence, log_odds
+from stream_app.engine.model.calibration import confidence, credence, log_odds
 from stream_app.engine.model.posterior import beats, weigh_answers
+from stream_app.engine.model.scale import chance_within, expected_rating, safest_label
 from stream_app.engine.state.layout import ADAPTIVE, BUDGET, MORE_NEEDED, NO_LABEL, RULE_MET, UNREACHABLE, State, Task
 from stream_app.engine.stopping.adaptive import adaptive_need
 from stream_app.engine.stopping.counting import counted_label, counted_need
@@ -21,16 +22,25 @@ def judge(state: State, task: Task) -> tuple[int, bool]:
     """
     rules, scratch = state.rules[0], state.scratch
     weigh_answers(state, task)
-    if rules.rule == ADAPTIVE:
+    if rules.rule == ADAPTIVE and rules.tolerance:
+        label, tied = safest_label(state), False
+    elif rules.rule == ADAPTIVE:
         label = cautious_label(state, task.likeliest)
         tied = not beats(scratch[task.likeliest].posterior, scratch[task.runner_up].posterior)
     else:
         label, tied = counted_label(state, task)
-    labelled = task.answers + task.predictions > 0
-    task.label = label if labelled else NO_LABEL
-    task.odds = log_odds(scratch[label].posterior)
-    task.confidence = confidence(state, float(task.odds), float(task.answers)) if labelled else 0.0
+    task.label = label if task.answers + task.predictions else NO_LABEL
+    task.odds = log_odds(chance_within(state, label))
+    if rules.ordered:
+        task.rating = expected_rating(state, credence(state, float(task.answers)))
+    return assess(state, task, tied)
 
+
+@kernel
+def assess(state: State, task: Task, tied: bool) -> tuple[int, bool]:
+    """The rest of `judge`, for a task whose label and odds are set."""
+    rules, labelled = state.rules[0], task.label != NO_LABEL
+    task.confidence = confidence(state, float(task.odds), float(task.answers)) if labelled else 0.0
     if rules.rule == ADAPTIVE:
         fewest, expected, reason = adaptive_need(state, task, tied)
     else:

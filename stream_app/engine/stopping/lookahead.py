@@ -32,13 +32,13 @@ class Outlook(NamedTuple):
 @kernel
 def odds_place(state: State, odds: float) -> float:
     """In bins, from a guess up."""
-    guess = -math.log(state.rules[0].labels - 1)
+    guess = -math.log(state.rules[0].choices - 1)
     return min(max((odds - guess) / (HIGHEST_ODDS - guess), 0.0), 1.0) * (ODDS_BINS - 1)
 
 
 @kernel
 def _odds_at(state: State, place: float) -> float:
-    guess = -math.log(state.rules[0].labels - 1)
+    guess = -math.log(state.rules[0].choices - 1)
     return guess + (HIGHEST_ODDS - guess) * place / (ODDS_BINS - 1)
 
 
@@ -70,7 +70,7 @@ def look_ahead(state: State, error_price: float) -> Outlook:
         next_real, next_least = credence(state, answers + 1.0), floor(state, answers + 1.0)
         for place in range(ODDS_BINS):
             prospect = here[place]
-            prospect.confidence = chance_right(rules.labels, _odds_at(state, float(place)), real, least)
+            prospect.confidence = chance_right(rules.choices, _odds_at(state, float(place)), real, least)
             prospect.errors, prospect.cost, prospect.saving = 1 - prospect.confidence, 0.0, -answer_price
             escalated = escalation_chance(state, error_price, prospect.errors)
             prospect.errors, prospect.cost = (
@@ -104,7 +104,7 @@ def _lay_out_steps(state: State) -> None:
     mean = (steps.total + COLD_ANSWERS * cold) / count
     spread = math.sqrt(max((steps.squares + COLD_ANSWERS * 1.2 * cold * cold) / count - mean * mean, 0.0))
     mean *= 1 + CURIOUS_TASKS / (CURIOUS_TASKS + state.gauges[0].pace.tasks) * rules.whole_job
-    rival = 1 / math.sqrt(rules.labels - 1)  # the runner-up's share of the chance that the leader is wrong
+    rival = 1 / math.sqrt(rules.choices - 1)  # the runner-up's share of the chance that the leader is wrong
     for place in range(ODDS_BINS):
         odds = _odds_at(state, float(place))
         for size in range(len(STEP_SPREADS)):
@@ -126,7 +126,7 @@ def _one_more(
         _, down_errors, down_cost = _between(after, move.leader)
         down = _between(after, move.down)[0]
         if not move.down:
-            down = chance_right(state.rules[0].labels, move.fallen, real, least)
+            down = chance_right(state.rules[0].choices, move.fallen, real, least)
         agrees = min(max((now - down) / max(up - down, 1e-12), 0.0), 1.0) if place else 1.0
         errors += agrees * up_errors + (1 - agrees) * down_errors
         cost += agrees * up_cost + (1 - agrees) * down_cost

@@ -17,11 +17,11 @@ TRIAL = 2  # answers before a worker can be declined
 
 
 @entry_point
-def wants(state: State, task_row: int, worker: int) -> bool:
+def wants(state: State, task_row: int, worker: int, own_merit: float) -> bool:
     if state.worker_rules[worker].blocked:
         return False
     if task_row == NEW_TASK:
-        return money_left(state) >= state.rules[0].price and _is_worth(state, worker)
+        return money_left(state) >= state.rules[0].price and _is_worth(state, worker, own_merit)
     task = state.tasks[task_row]
     row = task.first
     while row:
@@ -30,20 +30,20 @@ def wants(state: State, task_row: int, worker: int) -> bool:
             return False
         row = entry.next
     # A probe takes anyone, so that a declined worker can recover from a bad start.
-    return bool(task.reason == MORE_NEEDED) and (is_probe(state, task) or _is_worth(state, worker))
+    return bool(task.reason == MORE_NEEDED) and (is_probe(state, task) or _is_worth(state, worker, own_merit))
 
 
 @kernel
-def _is_worth(state: State, worker: int) -> bool:
+def _is_worth(state: State, worker: int, own_merit: float) -> bool:
     """Declines the weakest offers, by a moving quantile."""
     routing = state.routing[0]
-    worth = state.workers[worker].answers < TRIAL or _merit(state, worker) >= routing.least_merit - TOLERANCE
+    worth = state.workers[worker].answers < TRIAL or own_merit >= routing.least_merit - TOLERANCE
     routing.least_merit = min(routing.least_merit + PACE * (DECLINED_SHARE - (not worth)), 0.0)
     return bool(worth)
 
 
-@kernel
-def _merit(state: State, worker: int) -> float:
+@entry_point
+def merit(state: State, worker: int) -> float:
     """Skill above the pool's. Each class counts the same, so always giving the commonest label earns nothing."""
     pool, overall, labels = pool_skill(state), worker_skill(state, worker), state.rules[0].labels
     own = usual = -1.0  # above a guess

@@ -48,6 +48,13 @@ def stated_time(event: Event, delivery: Delivery) -> int:
 @kernel
 def find_replaced(state: State, task: Task, event: Event, kind: int, delivery: Delivery) -> int:
     """The row of the entry that this event replaces, 0 if there is none, or REPEAT if the event must be ignored."""
+    replaced = find_entry(state, task, event, kind)
+    return REPEAT if replaced > 0 and is_outdated(state.entries[replaced], event, delivery) else replaced
+
+
+@kernel
+def find_entry(state: State, task: Task, event: Event, kind: int) -> int:
+    """As `find_replaced`, whatever the times."""
     stands_alone = event.worker == ANONYMOUS and kind in (ANSWER, SKIP, BLOCKED)
     replaced = 0
     row = task.first
@@ -58,13 +65,15 @@ def find_replaced(state: State, task: Task, event: Event, kind: int, delivery: D
         if not stands_alone and entry.worker == event.worker and _subject(entry.kind) == _subject(kind):
             replaced = row
         row = entry.next
-    if replaced:
-        time, stated = state.entries[replaced].time, stated_time(event, delivery)
-        if stated and 0 < time <= (delivery.arrived or time) + CLOCK_SKEW:  # format 1 stored any time
-            return REPEAT if stated < time or (delivery.resent and stated == time) else replaced
-        if delivery.resent and delivery.arrived <= abs(time):
-            return REPEAT
     return replaced
+
+
+@kernel
+def is_outdated(entry: Entry, event: Event, delivery: Delivery) -> bool:
+    time, stated = entry.time, stated_time(event, delivery)
+    if stated and 0 < time <= (delivery.arrived or time) + CLOCK_SKEW:  # format 1 stored any time
+        return bool(stated < time or (delivery.resent and stated == time))
+    return bool(delivery.resent and delivery.arrived <= abs(time))
 
 
 @kernel

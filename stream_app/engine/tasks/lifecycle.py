@@ -5,7 +5,7 @@ from stream_app.engine.model.fading import still_holds
 from stream_app.engine.model.learning import teach, teach_answer
 from stream_app.engine.model.skill import worker_skill
 from stream_app.engine.promise.certificate import grade
-from stream_app.engine.promise.conclusion import conclude, forget_stop, is_certified
+from stream_app.engine.promise.conclusion import Referral, conclude, forget_stop, is_certified, refer
 from stream_app.engine.promise.records import ESCALATION
 from stream_app.engine.record import Table
 from stream_app.engine.state.layout import (
@@ -32,6 +32,7 @@ from stream_app.engine.state.layout import (
     TRUTH,
     UNTYPED,
     Delivery,
+    Entry,
     Event,
     Evidence,
     Outcome,
@@ -65,7 +66,7 @@ def step(state: State, event: Event, kind: int, delivery: Delivery, evidence: Ev
     replaced = find_replaced(state, task, event, kind, delivery)
     if replaced == REPEAT:
         return
-    if task.revision and _says_nothing_new(state, task, event, kind, replaced):
+    if task.revision and says_nothing_new(state, task, event, kind, replaced):
         write_entry(state, task, event, kind, delivery, replaced)
         task.closed |= kind == CLOSE
         return
@@ -75,7 +76,22 @@ def step(state: State, event: Event, kind: int, delivery: Delivery, evidence: Ev
         tally(state, task, -1)
     elif task.revision:
         contribute(state, task, -1)
+    entry = apply_event(state, task, event, kind, delivery, replaced, evidence)
+    if busy:
+        _add_to_busy(state, task, event, kind)
     else:
+        _decide(state, task, event, kind, evidence)
+        contribute(state, task, 1)
+    note_effects(entry, evidence.before, task)
+    revise(state, task, evidence)
+
+
+@kernel
+def apply_event(
+    state: State, task: Task, event: Event, kind: int, delivery: Delivery, replaced: int, evidence: Evidence
+) -> Entry:
+    """Pay for the event and write it down."""
+    if not task.revision:
         task.truth = task.label = task.proposed = NO_LABEL
     had_answered = replaced != 0 and state.entries[replaced].kind == ANSWER
     open_evidence(state, task, event, kind, evidence)
@@ -93,12 +109,11 @@ def step(state: State, event: Event, kind: int, delivery: Delivery, evidence: Ev
     entry.skill = round(BASIS_POINTS * worker_skill(state, event.worker))
     _apply(task, event, kind, replaced, had_answered)
     state.pool[0].changes += 1
-    if busy:
-        _add_to_busy(state, task, event, kind)
-    else:
-        _decide(state, task, event, kind, evidence)
-        contribute(state, task, 1)
-    note_effects(entry, evidence.before, task)
+    return entry
+
+
+@kernel
+def revise(state: State, task: Task, evidence: Evidence) -> None:
     # No revision in the queue is higher, so a new task outranks one of its name that format 1 let expire.
     task.revision = task.revision + 1 if task.revision else state.pool[0].changes
     task.policy_version = state.rules[0].version
@@ -112,7 +127,7 @@ def open_evidence(state: State, task: Task, event: Event, kind: int, evidence: E
     evidence.kind, evidence.worker, evidence.label = kind, event.worker, event.label
     evidence.replaces, evidence.bought, evidence.stopped = True, False, False
     evidence.paid, evidence.source, evidence.coherence, evidence.step = 0.0, 0, 1.0, 0.0
-    evidence.lead, evidence.prediction_count = event.lead, 0
+    evidence.swapped, evidence.lead, evidence.prediction_count = event.swapped, event.lead, 0
     count, row = 0, task.first
     while row and count < MOST_WITNESSES:
         entry = state.entries[row]
@@ -128,7 +143,7 @@ def open_evidence(state: State, task: Task, event: Event, kind: int, evidence: E
 
 
 @kernel
-def _says_nothing_new(state: State, task: Task, event: Event, kind: int, replaced: int) -> bool:
+def says_nothing_new(state: State, task: Task, event: Event, kind: int, replaced: int) -> bool:
     if kind == CLOSE:
         return bool(task.reason != MORE_NEEDED)
     if kind == REOPEN:
@@ -173,25 +188,37 @@ def _decide(state: State, task: Task, event: Event, kind: int, evidence: Evidenc
         reason, clear = judge(state, task)
         evidence.coherence, evidence.step = state.progress[0].coherence, state.progress[0].step
         if earlier == MORE_NEEDED:
-            _go_on_or_stop(state, task, hold_back(state, task, reason), clear, evidence)
+            reason = hold_back(state, task, reason)
+        if state.rules[0].is_part:
+            task.ready, task.clear = reason, clear
+        if earlier == MORE_NEEDED:
+            # A part stops only with its whole, so that audits judge the label that is delivered.
+            set_reason(task, MORE_NEEDED if state.rules[0].is_part else reason or CLOSED * task.closed)
+            if task.reason != MORE_NEEDED:
+                stop(state, task, clear, refer(state, task), evidence)
         elif (earlier == TARGET_MET and event.label == earlier_label == task.label) or is_certified(
             state, task, clear, grade(state, task, clear)
         ):
             set_reason(task, TARGET_MET)
         else:
             set_reason(task, DISPUTED if earlier in (TARGET_MET, DISPUTED) else reason or earlier)
+    follow_expert(task)
+
+
+@kernel
+def follow_expert(task: Task) -> None:
     if task.reason != MORE_NEEDED and task.grade == ESCALATION:
         task.reason = ESCALATED if task.truth == NO_LABEL else TARGET_MET
 
 
 @kernel
-def _go_on_or_stop(state: State, task: Task, reason: int, clear: bool, evidence: Evidence) -> None:
-    set_reason(task, CLOSED if reason == MORE_NEEDED and task.closed else reason)
-    if task.reason == MORE_NEEDED or task.label == NO_LABEL:
+def stop(state: State, task: Task, clear: bool, referral: Referral, evidence: Evidence) -> None:
+    """For a task that has just got its reason."""
+    if task.label == NO_LABEL:
         return
     review_forecast(state, task)
     task_grade = grade(state, task, clear)
-    conclude(state, task, task_grade)
+    conclude(state, task, task_grade, referral)
     if is_certified(state, task, clear, task_grade):
         task.reason = TARGET_MET
     evidence.stopped, evidence.top_skill = True, top_skill(state, task)

@@ -1,6 +1,7 @@
 """A queue's running totals. They add up, so a task that changes is taken out and put in again."""
 
 from stream_app.engine.compiled import kernel
+from stream_app.engine.model.scale import is_right
 from stream_app.engine.promise.records import ESCALATION
 from stream_app.engine.state.layout import (
     DECIDED,
@@ -35,7 +36,7 @@ def tally(state: State, task: Task, sign: int) -> None:
         pool.overrun += sign * (task.ending == OVERRUN)
     if task.truth == NO_LABEL or task.label == NO_LABEL:
         return
-    right = task.label == task.truth
+    right = is_right(state, task.label, task.truth)
     state.pool_labels[task.truth].gold += sign
     state.pool_labels[task.truth].gold_found += sign * right
     if task.audit and task.reason == TARGET_MET and task.grade != ESCALATION:

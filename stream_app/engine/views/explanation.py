@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import msgspec
 import numpy as np
@@ -12,12 +13,14 @@ from stream_app.engine.compiled import entry_point
 from stream_app.engine.model.posterior import weigh_answers
 from stream_app.engine.promise.records import ESCALATION
 from stream_app.engine.record import Table
+from stream_app.engine.rubric.rubric import Rubric
 from stream_app.engine.state import layout
 from stream_app.engine.state.layout import BASIS_POINTS
 from stream_app.engine.state.memory import Memory
 from stream_app.engine.tasks import lifecycle
 from stream_app.errors import NotFoundError
 from stream_app.events import Decision
+from stream_app.parts import parts_of
 from stream_app.policy import Policy
 from stream_app.soft_labels import around_confidence
 
@@ -30,6 +33,18 @@ _EFFECTS = {
     layout.RELABELLED: "changed the label",
     layout.STOPPED: "stopped",
     layout.REOPENED: "reopened",
+}
+_OPENINGS = {
+    "more_needed": "Open: it asks for {request} more. ",
+    "target_met": "Certified. ",
+    "unverified": "Settled, but audits have not shown that such labels meet the target. ",
+    "unreachable": "Stopped, as more answers from this crowd would not reach the target. ",
+    "max_answers": "Stopped at the policy's limit of {policy.max_answers} answers. ",
+    "budget": "Stopped, as its budget or the queue's is spent. ",
+    "closed": "Closed before its answers settled it. ",
+    "rule_met": "Stopped by the rule {policy.rule}, and not certified. ",
+    "disputed": "No longer certified, as a late answer disputed it. ",
+    "escalated": "Sent to an expert, which costs less than more answers or the risk of an error. ",
 }
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _LAST_MILLISECOND = 253_402_300_799_000  # an event's offset can push it past the year 9999
@@ -62,13 +77,22 @@ class Explanation(msgspec.Struct, frozen=True):
     crowd_label: str | None
     probabilities: dict[str, float]
     steps: list[Step]
+    parts: dict[str, "Explanation"] = {}
+    """With several labels or questions, by name: each that has had an event. They have the labels of the steps."""
 
 
 def latest_decisions(memory: Memory) -> list[Decision]:
     """Of every task in the memory. Their ids are empty, since an id belongs to an event."""
-    outcomes = np.empty(len(memory.tasks), layout.Outcome.dtype)
-    lifecycle.report_all(memory.state, outcomes, 0)
-    return [d for d in batch.decisions(memory, outcomes, memory.tasks, [""] * len(outcomes)) if d.revision]
+    return [decision for decision in _decisions(memory, 0, list(memory.tasks)) if decision.revision]
+
+
+def _decisions(memory: Memory, first: int, tasks: list[str]) -> Iterator[Decision]:
+    if memory.parts:
+        rubric = Rubric(memory)
+        return rubric.decisions(*rubric.report(first, len(tasks)), tasks, [""] * len(tasks))
+    outcomes = np.empty(len(tasks), layout.Outcome.dtype)
+    lifecycle.report_all(memory.state, outcomes, first)
+    return batch.decisions(memory, outcomes, tasks, [""] * len(tasks))
 
 
 def explain(memory: Memory, task: str, policy_at: Callable[[int], Policy]) -> Explanation:
@@ -76,9 +100,9 @@ def explain(memory: Memory, task: str, policy_at: Callable[[int], Policy]) -> Ex
     row = memory.tasks.get(task)
     if row is None or not memory.state.tasks["revision"][row]:
         raise NotFoundError(f"the queue {memory.queue!r} holds no task {task!r}")
-    outcome = np.empty(1, layout.Outcome.dtype)
-    lifecycle.report_all(memory.state, outcome, row)
-    (decision,) = batch.decisions(memory, outcome, [task], [""])
+    (decision,) = _decisions(memory, row, [task])
+    if memory.parts:
+        return _explain_rubric(memory, row, decision, policy_at)
     stored, labels, policy = memory.state.tasks[row], memory.rulebook.labels, policy_at(decision.policy_version)
     truth, crowd_label = labels[stored["truth"]], labels[stored["label"]]
     code = memory.rulebook.code
@@ -105,6 +129,39 @@ def explain(memory: Memory, task: str, policy_at: Callable[[int], Policy]) -> Ex
         probabilities=_probabilities(memory, row, decision),
         steps=steps,
     )
+
+
+def _explain_rubric(memory: Memory, row: int, decision: Decision, policy_at: Callable[[int], Policy]) -> Explanation:
+    policy, parts = policy_at(decision.policy_version), {}
+    for part in memory.parts:
+        if part.rulebook.part and part.state.tasks["revision"][row]:
+            own = explain(part, decision.task, partial(_policy_of_part, policy_at, part.key))
+            if own.decision.action == "continue" and part.state.tasks["ready"][row]:
+                own = msgspec.structs.replace(own, why="It has enough answers, and waits for the rest of the task.")
+            parts[part.rulebook.part.name] = own
+    why = _OPENINGS[decision.reason].format(request=decision.request, policy=policy)
+    why += f"The chance that all is right is {decision.confidence:.1%}."
+    why += f" Still open: {', '.join(decision.open or ())}." * bool(decision.open)
+    stored = memory.state.tasks[row]
+    return Explanation(
+        decision=decision,
+        why=why + " It waits for an audit." * (decision.audit and decision.reason != "escalated"),
+        rule=policy.rule,
+        target=policy.target,
+        task_type=list(memory.task_types)[stored["type"]],
+        truth=None,
+        crowd_label=None,
+        probabilities={},
+        steps=[
+            msgspec.structs.replace(step, label=None, leading=None, skill=None, weight=None)
+            for step in _steps(memory, int(stored["first"]), 2)
+        ],
+        parts=parts,
+    )
+
+
+def _policy_of_part(policy_at: Callable[[int], Policy], key: str, version: int) -> Policy:
+    return next(part.policy for part in parts_of(policy_at(version)) if part.key == key)
 
 
 def _probabilities(memory: Memory, row: int, decision: Decision) -> dict[str, float]:
@@ -178,15 +235,4 @@ def _why(decision: Decision, policy: Policy, target: float, confidence: float) -
         standing += f" {_why_go_on(policy, decision.answers)}"
     if decision.reason in ("target_met", "unverified") and confidence < target:
         standing += " The target holds for the labels together, and others have confidence to spare."
-    return {
-        "more_needed": f"Open: it asks for {decision.request} more. ",
-        "target_met": "Certified. ",
-        "unverified": "Settled, but audits have not shown that such labels meet the target. ",
-        "unreachable": "Stopped, as more answers from this crowd would not reach the target. ",
-        "max_answers": f"Stopped at the policy's limit of {policy.max_answers} answers. ",
-        "budget": "Stopped, as its budget or the queue's is spent. ",
-        "closed": "Closed before its answers settled it. ",
-        "rule_met": f"Stopped by the rule {policy.rule}, and not certified. ",
-        "disputed": "No longer certified, as a late answer disputed it. ",
-        "escalated": "Sent to an expert, which costs less than more answers or the risk of an error. ",
-    }[decision.reason] + standing
+    return _OPENINGS[decision.reason].format(request=decision.request, policy=policy) + standing

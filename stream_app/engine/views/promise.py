@@ -30,11 +30,26 @@ class Promise(msgspec.Struct, frozen=True):
 def promises(memory: Memory) -> tuple[Promise, dict[str, Promise]]:
     """The queue's, and that of each label with a target of its own."""
     rulebook = memory.rulebook
+    if memory.parts and not rulebook.promises:
+        return _of_parts(memory)
     if rulebook.policy.is_whole_job:
         return _whole_job(memory), {}
     own = {label: rulebook.code(label) for label in rulebook.policy.label_targets}
-    shared = (code for code in range(len(rulebook.policy.labels)) if code not in own.values())
+    shared = (code for code in range(len(rulebook.choices)) if code not in own.values())
     return _certified(memory, next(shared, 0)), {label: _certified(memory, code) for label, code in own.items()}
+
+
+def _of_parts(memory: Memory) -> tuple[Promise, dict[str, Promise]]:
+    """The queue's promise is that of the part which is furthest from its target."""
+    each, margins = dict[str, Promise](), {}
+    for part in memory.parts:
+        assert part.rulebook.part
+        name, (promise, own) = part.rulebook.part.name, promises(part)
+        each |= {name: promise} | {f"{name}: {label}": one for label, one in own.items()}
+        margins[name] = promise.holds, promise.bound - part.rulebook.policy.target
+    weakest, kept = min(margins, key=margins.__getitem__), sum(holds for holds, _ in margins.values())
+    summary = f"Shown for {kept} of {len(margins)}. The weakest is {weakest!r}: {each[weakest].summary}"
+    return msgspec.structs.replace(each[weakest], summary=summary), each
 
 
 def _certified(memory: Memory, label: int) -> Promise:

@@ -88,7 +88,7 @@ def queue_status(memory: Memory, open_alerts: Iterable[Alert], events_per_second
     net = saved * answer_price - models - on_experts - assumed
     promise, label_promises = promises(memory)
     (alpha,), (beta,) = posteriors(memory, 1)
-    gold = memory.state.pool_labels[["gold_found", "gold"]].tolist()
+    promising = [one.state.pool[0] for one in memory.members if one.rulebook.promises]
     return Status(
         queue=memory.queue,
         policy_version=memory.rulebook.version,
@@ -116,11 +116,19 @@ def queue_status(memory: Memory, open_alerts: Iterable[Alert], events_per_second
         budget=policy.budget,
         promise=promise,
         label_promises=label_promises,
-        audited=Accuracy.of(int(pool["audited_right"]), int(pool["audited"])),
-        recall={label: Accuracy.of(*counts) for label, counts in zip(policy.labels, gold, strict=True)},
+        audited=Accuracy.of(*(sum(int(own[name]) for own in promising) for name in ("audited_right", "audited"))),
+        recall={label: recall for one in memory.parts or [memory] for label, recall in _recall(one).items()},
         pool_skill=round(float(alpha / (alpha + beta)), 4),
         alerts=sorted(open_alerts, key=lambda alert: alert.incident),
     )
+
+
+def _recall(memory: Memory) -> dict[str, Accuracy]:
+    rulebook, gold = memory.rulebook, memory.state.pool_labels[["gold_found", "gold"]].tolist()
+    if rulebook.part and rulebook.part.tick:
+        return {rulebook.part.name: Accuracy.of(*gold[-1])}
+    recalls = [(label, Accuracy.of(*counts)) for label, counts in zip(rulebook.full_labels, gold, strict=True)]
+    return dict(recalls[rulebook.first_label :])
 
 
 def _ratio(part: float, whole: float) -> float | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from operator import attrgetter, itemgetter
+from statistics import fmean
 from typing import get_args
 
 import msgspec
@@ -9,6 +10,7 @@ import numpy as np
 
 from stream_app.engine.compiled import entry_point
 from stream_app.engine.model.posterior import error_share
+from stream_app.engine.model.scale import lean
 from stream_app.engine.model.skill import class_ease, class_skill, pool_skill, shifted, worker_posteriors, worker_skill
 from stream_app.engine.record import Table
 from stream_app.engine.state.layout import State
@@ -30,6 +32,8 @@ class Worker(msgspec.Struct, frozen=True):
     answers: int
     blocked: bool
     confusion: dict[str, dict[str, float]]
+    lean: float | None = None
+    """On a scale: from -1, if all their errors are too low, to 1, if all are too high."""
 
     def worst_confusion(self) -> tuple[str, str, float]:
         """The true label, the wrong answer and its chance."""
@@ -37,11 +41,18 @@ class Worker(msgspec.Struct, frozen=True):
         return max(cells, key=itemgetter(2))
 
 
-def posteriors(memory: Memory, count: int) -> tuple[Table, Table]:
-    """Alphas and betas of the first rows. The very first, the anonymous worker's, stands for the pool."""
+def posterior_table(memory: Memory, count: int) -> Table:
+    """Alpha and beta of the first rows. For a rubric, their means over its parts."""
+    if memory.parts:
+        return sum((posterior_table(part, count) for part in memory.parts), np.zeros(1)) / len(memory.parts)
     table = np.empty((count, 2))
     worker_posteriors(memory.state, table)
-    alphas, betas = table.clip(_LEAST_EVIDENCE).T
+    return table
+
+
+def posteriors(memory: Memory, count: int) -> tuple[Table, Table]:
+    """Alphas and betas of the first rows. The very first, the anonymous worker's, stands for the pool."""
+    alphas, betas = posterior_table(memory, count).clip(_LEAST_EVIDENCE).T
     return alphas, betas
 
 
@@ -66,7 +77,7 @@ def list_workers(
     skills, answers = (alphas / (alphas + betas)).round(4).tolist(), state.workers["answers"].tolist()
     rows = sorted(_answered(memory).tolist(), key=names.__getitem__)
     rows.sort(key={"skill": skills, "answers": answers, "worker": names}[sort].__getitem__, reverse=descending)
-    rows = rows[:limit]
+    rows, scales = rows[:limit], [one for one in memory.members if one.rulebook.policy.ordered]
     intervals = betaincinv(alphas[rows, None], betas[rows, None], [0.025, 0.975]).round(4).tolist()
     return [
         Worker(
@@ -76,6 +87,7 @@ def list_workers(
             answers[row],
             names[row] in memory.rulebook.blocked,
             _confusion(memory, row) if confusion else {},
+            round(fmean(_lean(scale.state, row) for scale in scales), 2) if scales else None,
         )
         for row, (low, high) in zip(rows, intervals, strict=True)
     ]
@@ -91,8 +103,11 @@ def _answered(memory: Memory) -> Table:
 
 
 def _confusion(memory: Memory, row: int) -> dict[str, dict[str, float]]:
-    labels = memory.rulebook.policy.labels
-    truths = np.arange(len(labels))
+    if memory.parts:
+        rows = [item for part in memory.parts for item in _confusion(part, row).items()]
+        return dict(sorted(rows, key=lambda item: item[1][item[0]])[:MOST_TRUTHS])
+    labels = memory.rulebook.full_labels
+    truths = np.arange(memory.rulebook.first_label, len(labels))
     if len(labels) > MOST_TRUTHS:
         truths = np.argsort(-memory.state.worker_labels["seen"][row], kind="stable")[:MOST_TRUTHS]
     chances = np.empty((len(truths), len(labels)))
@@ -102,6 +117,11 @@ def _confusion(memory: Memory, row: int) -> dict[str, dict[str, float]]:
         labels[truth]: {labels[answer]: round(cells[answer], 3) for answer in (truth, *answers)}
         for truth, answers, cells in zip(truths.tolist(), likeliest, chances.tolist(), strict=True)
     }
+
+
+@entry_point
+def _lean(state: State, worker: int) -> float:
+    return lean(state, worker)
 
 
 @entry_point
