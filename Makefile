@@ -1,8 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-NEWEST_PYTHON := 3.14
 
-.PHONY: bench demo faults quick quick-newest-python test test-label-studio test-shipping lint
+.PHONY: bench demo faults quick test test-label-studio test-shipping lint
 
 demo: .venv/installed
 	$(BIN)/minanswers demo
@@ -13,12 +12,6 @@ test: .venv/installed
 # Embedded servers only, and none of the long simulations.
 quick: .venv/installed
 	$(BIN)/pytest -m "not slow and not real and not label_studio and not shipping"
-
-# The newest for which aiokafka has a wheel that Faust can use. Without the constraints, some of which have none.
-quick-newest-python:
-	[ -x build/python-$(NEWEST_PYTHON)/bin/python ] || micromamba create -qy -p $(CURDIR)/build/python-$(NEWEST_PYTHON) -c conda-forge python=$(NEWEST_PYTHON) pip
-	build/python-$(NEWEST_PYTHON)/bin/python -m pip install --quiet --only-binary :all: --editable '.[dev]'
-	$(MAKE) quick BIN=build/python-$(NEWEST_PYTHON)/bin --old-file .venv/installed
 
 test-label-studio: .venv/installed build/label-studio/installed
 	LABEL_STUDIO_PROGRAM=$(CURDIR)/build/label-studio/bin/label-studio $(BIN)/pytest -m label_studio tests/connectors

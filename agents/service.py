@@ -58,7 +58,7 @@ class Service:
             raise self._failure
 
     @contextmanager
-    def running(self) -> Iterator["Service"]:
+    def running(self) -> Iterator[Service]:
         """In a thread, beside the caller."""
         with ThreadPoolExecutor(1) as thread:
             outcome = thread.submit(self.run)

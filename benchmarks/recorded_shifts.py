@@ -26,7 +26,7 @@ class Tasks(NamedTuple):
     truth: NDArray[np.int32]
     classes: int
 
-    def draw(self, count: int, weights: NDArray[np.float64] | float = 1.0) -> "Tasks":
+    def draw(self, count: int, weights: NDArray[np.float64] | float = 1.0) -> Tasks:
         chances = weights * (self.workers >= 0).any(axis=1)
         rows = rng.choice(len(chances), (count, 1), p=chances / chances.sum())
         turns = np.argsort(rng.random((count, MOST_ANSWERS)) + (self.workers[rows[:, 0]] < 0))[:, :OFFERS]
@@ -36,7 +36,7 @@ class Tasks(NamedTuple):
         """Of a random answer to a random task."""
         return float(np.ma.masked_array(self.labels == self.truth[:, None], self.workers < 0).mean(axis=1).mean())
 
-    def weaker_half(self) -> "Tasks":
+    def weaker_half(self) -> Tasks:
         """The workers who gave the less accurate half of the answers."""
         given = self.workers >= 0
         counts = np.bincount(self.workers[given])
@@ -45,7 +45,7 @@ class Tasks(NamedTuple):
         weak = order[counts[order].cumsum() - counts[order] < counts.sum() / 2]
         return self._replace(workers=np.where(np.isin(self.workers, weak), self.workers, -1))
 
-    def with_noise(self, share: float) -> "Tasks":
+    def with_noise(self, share: float) -> Tasks:
         guesses = rng.integers(self.classes, size=self.labels.shape, dtype=np.int32)
         return self._replace(labels=np.where(rng.random(guesses.shape) < share, guesses, self.labels))
 

@@ -62,7 +62,7 @@ def measure(name: str, load: Load, events: int, kafka: Kafka, redis: Redis, fold
         for process in processes:
             process.resume()
         wait_for(WARM_UP + events)
-        cpu, wall, redis_cpu = map(operator.sub, clocks(), before)
+        cpu, wall, redis_cpu = map(operator.sub, clocks(), before, strict=True)
         megabytes = max(process.memory_info().rss for process in processes) / 1e6
     RedisClient.from_url(redis.url).flushall()
     return Throughput(events / cpu, events / wall, 1e6 * redis_cpu / events, megabytes)

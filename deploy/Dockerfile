@@ -1,5 +1,5 @@
 # Build from the repository's root: docker build --file deploy/Dockerfile --tag minanswers:0.1.0 .
-FROM python:3.11.13-slim-bookworm
+FROM python:3.15-slim
 
 # The engine is compiled for any processor, since the image may run on another than it was built on.
 ENV NUMBA_CACHE_DIR=/opt/engine NUMBA_CPU_NAME=generic

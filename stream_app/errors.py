@@ -1,10 +1,8 @@
 """Errors that a user can mend. The command prints them as one line."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
-
-Model = TypeVar("Model", bound=BaseModel)
 
 
 class InputError(ValueError):
@@ -23,7 +21,7 @@ class UnsafeError(RuntimeError):
     """Going on could lose events or count them twice, and waiting will not help. The service stops."""
 
 
-def checked(model: type[Model], fields: dict[str, Any]) -> Model:
+def checked[Model: BaseModel](model: type[Model], fields: dict[str, Any]) -> Model:
     """The model with these fields, or an InputError."""
     try:
         return model(**fields)

@@ -6,12 +6,11 @@ from collections.abc import Callable
 from datetime import datetime
 from difflib import get_close_matches
 from functools import lru_cache
-from typing import Annotated, Any, ClassVar, Literal, Self, get_args
+from typing import Annotated, Any, ClassVar, Literal, Self, TypedDict, get_args
 
 import msgspec
 from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, TypeAdapter, ValidationError, model_validator
 from pydantic_core import core_schema, from_json
-from typing_extensions import TypedDict
 
 from stream_app.errors import InputError, summarize
 
@@ -312,7 +311,7 @@ class Alert(msgspec.Struct, frozen=True):
     message: str
     evidence: Evidence
 
-    def ended(self, message: str) -> "Alert":
+    def ended(self, message: str) -> Alert:
         """Its resolution, for when its subject is gone."""
         return msgspec.structs.replace(self, id=f"{self.id}:end", status="resolved", severity="info", message=message)
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from stream_app.errors import InputError
 from stream_app.formats.coded import Codes
+lazy from stream_app.aggregation.dawid_skene import Answers  # scipy is slow to load
 
 SURE_STRATA, AGREED_STRATA = 10, 3  # of the tasks, by their label's confidence and their answers' agreement
 LEAST_CHECKED = 0.15  # of the tasks: the very least checked stratum is so partly by luck
@@ -25,11 +26,10 @@ def fair_sample(
     answers, classes = np.bincount(tasks), max(int(labels.max()) + 1, 2)
     if known.all() or not known.any() or answers[known].mean() > MORE_ANSWERS * answers[~known].mean():
         return known, []
-    from stream_app.aggregation.dawid_skene import Answers  # scipy is slow to load
 
     # By the very confidence that chooses the tasks of `aggregate --save-review`.
     try:
-        fit = Answers(tasks, workers + 1, labels, classes, workers.max() + 2).fit(np.full(len(known), -1))
+        fit = Answers(tasks, workers + 1, labels, classes, int(workers.max()) + 2).fit(np.full(len(known), -1))
     except InputError:  # too large to aggregate, so no such list was made
         return known, []
     sure = _ranks(fit.probabilities().max(axis=0))

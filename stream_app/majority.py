@@ -6,13 +6,11 @@ holds n answers at index n - 1.
 
 import math
 from functools import lru_cache
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
-Skill = TypeVar("Skill", float, Floats)
 
 MAX_ANSWERS = 1000
 """The scaled terms in `losing_chances` leave a float's range at about 1,800 answers."""
@@ -23,7 +21,7 @@ _ROUNDING = 1e-12  # one answer at skill 0.9 must reach a target of 0.9
 _LOG_OF_ZERO = -1e6  # finite, so that zero times it is zero
 
 
-def effective_skill(skill: Skill, difficulty: float, classes: int = 2) -> Skill:
+def effective_skill[Skill: (float, Floats)](skill: Skill, difficulty: float, classes: int = 2) -> Skill:
     """Pull a skill towards guessing.
 
     >>> round(effective_skill(0.8, difficulty=0.3), 6)

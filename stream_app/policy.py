@@ -246,11 +246,11 @@ class Policy(_Choices):
         """Whether the target is about all labels."""
         return self.expert_price is not None and self.spend_per_task is None
 
-    def revised(self, **changes: Any) -> "Policy":
+    def revised(self, **changes: Any) -> Policy:
         """A checked copy with some fields changed."""
         return make_policy(self.model_dump(exclude_unset=True) | changes)
 
-    def difference_from(self, earlier: "Policy | None") -> dict[str, tuple[Any, Any]]:
+    def difference_from(self, earlier: Policy | None) -> dict[str, tuple[Any, Any]]:
         """Each field that differs, before and after. A first policy differs in what it sets."""
         before = earlier.model_dump() if earlier else {}
         after = self.model_dump(exclude_unset=earlier is None)

@@ -3,12 +3,14 @@
 import tomllib
 from pathlib import Path
 
-from stream_app.errors import InputError, Model, checked
+from pydantic import BaseModel
+
+from stream_app.errors import InputError, checked
 
 MAX_BYTES = 4_000_000
 
 
-def read_toml(path: Path, model: type[Model]) -> Model:
+def read_toml[Model: BaseModel](path: Path, model: type[Model]) -> Model:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)

@@ -32,7 +32,7 @@ class Recorded:
     predictions: dict[str, dict[str, float]]
 
     @classmethod
-    def read(cls, folder: Path) -> "Recorded":
+    def read(cls, folder: Path) -> Recorded:
         truth = {row["task"]: row["label"] for row in _rows(folder / "truth.csv")}
         answers: dict[str, dict[str, str]] = {}
         for row in _rows(folder / "answers.csv"):

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+lazy import pandas
 
 from stream_app import formats
 from stream_app.aggregation.inference import infer
@@ -20,9 +21,9 @@ SURE = 0.9  # a label with this confidence is not worth another look
 
 
 def aggregate(
-    source: "formats.Source",
-    truth: "formats.Source | None" = None,
-    predictions: "formats.Source | None" = None,
+    source: formats.Source,
+    truth: formats.Source | None = None,
+    predictions: formats.Source | None = None,
     *,
     columns: Columns | None = None,
     queue: str | None = None,
@@ -41,9 +42,9 @@ class Aggregation:
 
     def __init__(
         self,
-        source: "formats.Source",
-        truth: "formats.Source | None" = None,
-        predictions: "formats.Source | None" = None,
+        source: formats.Source,
+        truth: formats.Source | None = None,
+        predictions: formats.Source | None = None,
         *,
         columns: Columns | None = None,
         queue: str | None = None,
@@ -109,7 +110,6 @@ class Aggregation:
             return table
         if isinstance(source, pl.DataFrame):
             return table.with_columns(values.alias(role) for role, values in self._originals(source, table).items())
-        import pandas
 
         originals = self._originals(source.reset_index() if any(source.index.names) else source, table)
         return pandas.DataFrame({column.name: originals.get(column.name, column.to_numpy()) for column in table})

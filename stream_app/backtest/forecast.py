@@ -35,7 +35,7 @@ class Today:
     accuracy: Estimate | None
 
     @classmethod
-    def of(cls, tape: Tape) -> "Today":
+    def of(cls, tape: Tape) -> Today:
         answers, experts = tape.recorded.mean().item(), (tape.arrivals is not None) * tape.truths / len(tape.truth)
         accuracy = None
         if tape.truths:
@@ -81,7 +81,7 @@ class Forecast:
 def forecast(policy: Policy, orders: Sequence[Tape]) -> Forecast:
     """The first of `orders` is the recorded one."""
     tape, replays = orders[0], [order.play(policy) for order in orders]
-    scores, tasks = list(map(score, orders, replays)), len(tape.truth)
+    scores, tasks = list(map(score, orders, replays, strict=True)), len(tape.truth)
     answers, experts = np.array([(found.live_answers, found.experts / tasks) for found in scores]).T
     each = replays[0].tasks["answers"], expert_tasks(tape, replays[0])
 

@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
+lazy from scipy.optimize import least_squares
 
 from stream_app.backtest.tape import Tape
 from stream_app.majority import Floats, accuracies, effective_skill
 from stream_app.policy import Policy
+lazy from stream_app.planner.recorded_votes import recorded_votes  # a plain replay is spared the planner
 
 GAP = 0.01
 """A prediction that is further off than this is flagged."""
@@ -43,7 +45,6 @@ class PlannerCheck:
 
 
 def check_planner(tape: Tape, policy: Policy) -> PlannerCheck | None:
-    from stream_app.planner.recorded_votes import recorded_votes  # a plain replay is spared the planner
 
     if not (votes := recorded_votes(tape.tasks, tape.labels, tape.truth, policy.max_answers)):
         return None
@@ -62,7 +63,6 @@ def check_planner(tape: Tape, policy: Policy) -> PlannerCheck | None:
 
 def _fit(measured: Floats, classes: int, skill: float) -> Assumptions:
     """The closest curve. `skill` stays as stated, unless the crowd is better even with no difficulty at all."""
-    from scipy.optimize import least_squares
 
     guess = 1 / classes
     fit = least_squares(

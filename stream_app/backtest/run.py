@@ -21,6 +21,7 @@ from stream_app.events import DEFAULT_QUEUE
 from stream_app.formats import Columns, read_answers, read_truth
 from stream_app.formats.predictions import read_predictions
 from stream_app.policy import Policy, label_key
+lazy from stream_app.backtest.report import render  # matplotlib takes half a second
 
 Progress = Callable[[str, int, int | None], object]
 
@@ -28,7 +29,7 @@ Progress = Callable[[str, int, int | None], object]
 class Backtest(Findings):
     """`summary` has the figures, and `labels`, `workers` and `review` are tables. Print it for the short version."""
 
-    def swept(self, shuffles: int | None = None, on_progress: Progress = lambda *_: None) -> "Backtest":
+    def swept(self, shuffles: int | None = None, on_progress: Progress = lambda *_: None) -> Backtest:
         """With the planner's check, and the three questions answered from the cold start that it fits."""
         tape, policy = self.source.tape, self.source.policy
         on_progress("Checking the planner", 0, None)
@@ -39,7 +40,6 @@ class Backtest(Findings):
 
     def write_report(self, path: str | os.PathLike[str]) -> None:
         """One HTML page that needs no other file."""
-        from stream_app.backtest.report import render  # matplotlib takes half a second
 
         Path(path).write_text(render(self if self.sweep else self.swept()), encoding="utf-8")
 
@@ -48,11 +48,11 @@ class Backtest(Findings):
 
 
 def backtest(
-    source: "formats.Source | TopicRange",
-    truth: "formats.Source | None" = None,
+    source: formats.Source | TopicRange,
+    truth: formats.Source | None = None,
     policy: Policy | None = None,
     *,
-    predictions: "formats.Source | None" = None,
+    predictions: formats.Source | None = None,
     columns: Columns | None = None,
     queue: str | None = None,
     gold: float | None = None,

@@ -31,7 +31,7 @@ class Rate:
     scored: int
 
     @classmethod
-    def of(cls, right: NDArray[np.bool_]) -> "Rate":
+    def of(cls, right: NDArray[np.bool_]) -> Rate:
         return cls(int(right.sum()), len(right))
 
     @property

@@ -131,7 +131,7 @@ class Tape:
         alerts = [(max(at - int(marks.searchsorted(at, "right")), 0), alert) for at, alert in played.alerts]
         return played._replace(alerts=alerts)
 
-    def sample(self) -> "Tape":
+    def sample(self) -> Tape:
         """At most SAMPLE_TASKS tasks."""
         if len(self.truth) <= SAMPLE_TASKS:
             return self
@@ -145,7 +145,7 @@ class Tape:
             chosen[order[~known][: SAMPLE_TASKS - chosen.sum()]] = True
         return self.only(chosen)
 
-    def only(self, chosen: NDArray[np.bool_]) -> "Tape":
+    def only(self, chosen: NDArray[np.bool_]) -> Tape:
         """Some of the tasks, in their recorded order."""
         positions = np.flatnonzero(chosen[self.tasks])
         codes, predictions = np.cumsum(chosen) - 1, self.predictions[chosen[self.predictions["task"]]]
@@ -167,7 +167,7 @@ class Tape:
             worker_names=[self.worker_names[code] for code in used],
         )
 
-    def shuffled(self, seed: int) -> "Tape":
+    def shuffled(self, seed: int) -> Tape:
         """One task after another in a new order, with other random draws. Who answers first is part of a crowd."""
         rng = np.random.default_rng(seed)
         order = np.argsort(rng.permutation(len(self.truth))[self.tasks], kind="stable")

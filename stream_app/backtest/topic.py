@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import polars as pl
+lazy from confluent_kafka import Message
 
 from stream_app.errors import InputError
 from stream_app.events import parse_event
@@ -16,12 +16,8 @@ from stream_app.formats import Recording
 from stream_app.formats.delimited import ROW
 from stream_app.formats.wire import record_events
 from stream_app.policy import Policy, label_key
-
-if TYPE_CHECKING:
-    from confluent_kafka import Message
-
-    from stream_app.kafka import Cluster
-    from stream_app.settings import Settings
+lazy from stream_app.kafka import Cluster, PolicyLog, read
+lazy from stream_app.settings import Settings
 
 _TEXT = ("type", "task", "worker", "label", "task_type", "id", "model", "probabilities", "confidence")
 _SCHEMA = pl.Schema(dict.fromkeys(_TEXT, pl.String) | dict.fromkeys(("time", "arrived", "partition"), pl.Int64))
@@ -31,20 +27,18 @@ _SCHEMA = pl.Schema(dict.fromkeys(_TEXT, pl.String) | dict.fromkeys(("time", "ar
 class TopicRange:
     """Every limit applies, starts are included and ends are not. A time without a zone is UTC."""
 
-    settings: "Settings"
+    settings: Settings
     since: datetime | None = None
     until: datetime | None = None
     offsets: Mapping[int | None, range] | None = None
     """By partition, where None stands for all the others. A partition that is not covered is not read."""
 
     @cached_property
-    def _cluster(self) -> "Cluster":
-        from stream_app.kafka import Cluster
+    def _cluster(self) -> Cluster:
 
         return Cluster(self.settings)
 
     def live_policy(self, queue: str) -> Policy | None:
-        from stream_app.kafka import PolicyLog
 
         versions = PolicyLog(self._cluster).history.get(queue)
         return versions[-1].policy if versions else None
@@ -53,7 +47,6 @@ class TopicRange:
         self, queue: str, labels: list[str] | None, on_progress: Callable[[int, int], object] = lambda *_: None
     ) -> Recording:
         """What the service would make a dead letter of is left out and counted."""
-        from stream_app.kafka import PolicyLog, read
 
         starts, ends = self._bounds()
         total = sum(ends[partition] - start for partition, start in starts.items())
@@ -93,7 +86,7 @@ class TopicRange:
         return starts, ends
 
 
-def _parse(records: list["Message"], queue: str, known: set[str] | None, left_out: Counter[str]) -> pl.DataFrame:
+def _parse(records: list[Message], queue: str, known: set[str] | None, left_out: Counter[str]) -> pl.DataFrame:
     rows = []
     for record in records:
         try:

@@ -116,7 +116,9 @@ def left_out(counts: dict[str, int]) -> str:
 def summary_text(result: Findings) -> str:
     summary, has_truth, rows = result.summary, bool(result.source.tape.truths), comparison(result)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    table = ["   ".join([title.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]) for title, *cells in rows]
+    table = [
+        "   ".join([title.ljust(widths[0]), *map(str.rjust, cells, widths[1:], strict=True)]) for title, *cells in rows
+    ]
 
     weakest = sorted((row for row in summary["classes"] if row["tasks"]), key=lambda row: row["recall"])
     weakest = weakest if result.score.right.scored >= FEWEST_TRUTHS else []

@@ -1,7 +1,6 @@
 """All that the settings name: the mapping, the receivers, and both servers."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from stream_app.checks.findings import Finding
 from stream_app.checks.kafka import KafkaChecks
@@ -12,9 +11,10 @@ from stream_app.errors import ServerError, UnsafeError
 from stream_app.kafka import Cluster
 from stream_app.settings import Settings
 from stream_app.store import Store
-
-if TYPE_CHECKING:
-    from stream_app.connectors.pager import Receiver
+lazy from stream_app.connectors.pager import (
+    Receiver,
+    read_receivers,  # Apprise is slow to load
+)
 
 
 class Setup:
@@ -25,8 +25,6 @@ class Setup:
         self._mapper = Mapper(self.mapping, settings) if self.mapping else None
         self.receivers: dict[str, Receiver] = {}
         if settings.receivers:
-            from stream_app.connectors.pager import read_receivers  # Apprise is slow to load
-
             self.receivers = read_receivers(settings.receivers)
 
     def findings(self) -> Iterator[Finding]:

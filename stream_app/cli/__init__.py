@@ -1,4 +1,4 @@
-"""The `minanswers` command. Each command imports its heavy libraries itself, so that `--help` is instant."""
+"""The `minanswers` command. Each command imports its heavy libraries lazily, so that `--help` is instant."""
 
 import atexit
 import gc

@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -10,14 +10,13 @@ from stream_app.cli.file_options import with_columns
 from stream_app.cli.options import Force, PredictionsFile, TruthFile, panel_option
 from stream_app.cli.outputs import check_outputs
 from stream_app.cli.printing import notes
-
-if TYPE_CHECKING:
-    from stream_app.formats import Columns
+lazy from stream_app.aggregation import Aggregation
+lazy from stream_app.formats import Columns, write_csv
 
 
 @with_columns
 def aggregate(
-    columns: "Columns | None",
+    columns: Columns | None,
     file: Annotated[Path, typer.Argument(help="A table of answers, or a labeling platform's export.")],
     truth: TruthFile = None,
     predictions: PredictionsFile = None,
@@ -30,8 +29,6 @@ def aggregate(
     force: Force = False,
 ) -> None:
     """Give each task of a finished file its best label, with a probability for every label."""
-    from stream_app.aggregation import Aggregation
-    from stream_app.formats import write_csv
 
     check_outputs([out, save_workers, save_review], force, others=[file, truth, predictions])
     result = Aggregation(file, truth, predictions, columns=columns, queue=queue)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+lazy from rich.progress import Progress
 
 from stream_app.cli.file_options import with_columns
 from stream_app.cli.options import (
@@ -24,9 +25,11 @@ from stream_app.cli.printing import console, notes, print_json
 from stream_app.cli.servers import with_settings
 from stream_app.errors import InputError
 from stream_app.policy import read_policy
+lazy from stream_app.backtest import TopicRange, advice
+lazy from stream_app.backtest import backtest as run
+lazy from stream_app.formats import Columns, write_csv
 
 if TYPE_CHECKING:
-    from stream_app.formats import Columns
     from stream_app.settings import Settings
 
 _TOPIC = "The service's topic, in place of a file"
@@ -49,8 +52,8 @@ def _offsets(text: str) -> dict[int | None, range]:
 @with_columns
 def backtest(
     context: typer.Context,
-    settings: "Settings",
-    columns: "Columns | None",
+    settings: Settings,
+    columns: Columns | None,
     file: Annotated[Path | None, typer.Argument(help="A table of answers, or a labeling platform's export.")] = None,
     truth: TruthFile = None,
     predictions: PredictionsFile = None,
@@ -97,11 +100,6 @@ def backtest(
     ] = None,
 ) -> None:
     """Show what a policy would have saved on recorded answers, and whether it would have kept its promise."""
-    from rich.progress import Progress
-
-    from stream_app.backtest import TopicRange, advice
-    from stream_app.backtest import backtest as run
-    from stream_app.formats import write_csv
 
     if bool(file) == bool(since or until or offsets):
         raise InputError("give either a FILE, or a range of the service's topic with --since, --until or --offsets")

@@ -9,6 +9,7 @@ import typer
 from stream_app.cli.options import AsJson
 from stream_app.cli.printing import console, notes, print_json
 from stream_app.cli.servers import with_settings
+lazy from stream_app.commit.dead_letters import DeadLetters
 
 if TYPE_CHECKING:
     from stream_app.settings import Settings
@@ -20,9 +21,8 @@ OnlyQueue = Annotated[str | None, typer.Option(help="Only this queue's.")]
 
 @app.command("list")
 @with_settings()
-def list_letters(settings: "Settings", queue: OnlyQueue = None, as_json: AsJson = False) -> None:
+def list_letters(settings: Settings, queue: OnlyQueue = None, as_json: AsJson = False) -> None:
     """Print those that have not been sent again, one a line, with what still stands in the way."""
-    from stream_app.commit.dead_letters import DeadLetters
 
     count = ready = 0
     for letter, event, problem in chain.from_iterable(DeadLetters(settings).pending(queue)):
@@ -37,9 +37,8 @@ def list_letters(settings: "Settings", queue: OnlyQueue = None, as_json: AsJson 
 
 @app.command()
 @with_settings()
-def resend(settings: "Settings", queue: OnlyQueue = None) -> None:
+def resend(settings: Settings, queue: OnlyQueue = None) -> None:
     """Send those again whose cause is fixed. Each counts once, and never replaces a newer answer."""
-    from stream_app.commit.dead_letters import DeadLetters
 
     letters, count, sent = DeadLetters(settings), 0, 0
     for cases in letters.pending(queue):

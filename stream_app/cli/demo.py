@@ -4,27 +4,35 @@ import time
 import webbrowser
 from pathlib import Path
 from threading import Thread
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
+lazy from rich.progress import Progress
+lazy from rich.table import Column, Table
 
 from stream_app.cli.file_options import with_columns
 from stream_app.cli.options import AsJson, TruthFile, share
 from stream_app.cli.printing import console, notes, print_json
 from stream_app.errors import InputError
 from stream_app.events import DEFAULT_QUEUE
-
-if TYPE_CHECKING:
-    from rich.table import Table
-
-    from stream_app.agents.demo import Bill, Job, Result
-    from stream_app.formats import Columns
-    from stream_app.kafka import Cluster
+lazy from stream_app.agents.demo import (
+    FIXED_OVERLAPS,
+    Bill,
+    Job,
+    Result,
+    embedded_service,
+    recorded_job,
+    run_job,
+    simulated_job,
+)
+lazy from stream_app.formats import Columns, read_answers, read_truth
+lazy from stream_app.kafka import Cluster
+lazy from stream_app.settings import load_settings
 
 
 @with_columns
 def demo(
-    columns: "Columns | None",
+    columns: Columns | None,
     file: Annotated[Path | None, typer.Argument(help="Recorded answers, in place of a simulated crowd.")] = None,
     truth: TruthFile = None,
     target: Annotated[float, typer.Option(parser=share, metavar="SHARE", help="The accuracy to promise.")] = 0.95,
@@ -35,10 +43,6 @@ def demo(
     as_json: AsJson = False,
 ) -> None:
     """Run the service on embedded servers, and play a labeling platform against it."""
-    from stream_app.agents.demo import embedded_service, recorded_job, simulated_job
-    from stream_app.formats import read_answers, read_truth
-    from stream_app.kafka import Cluster
-    from stream_app.settings import load_settings
 
     if live and show:
         raise InputError("--open is for the embedded service: a running one has its own dashboard")
@@ -71,10 +75,7 @@ def demo(
                 time.sleep(0.1)
 
 
-def _run(cluster: "Cluster", queue: str, job: "Job", as_json: bool) -> None:
-    from rich.progress import Progress
-
-    from stream_app.agents.demo import run_job
+def _run(cluster: Cluster, queue: str, job: Job, as_json: bool) -> None:
 
     with Progress(console=notes, transient=True, disable=not notes.is_terminal) as bar:
         counter = bar.add_task("Deciding", total=len(job.scripts))
@@ -90,13 +91,12 @@ def _run(cluster: "Cluster", queue: str, job: "Job", as_json: bool) -> None:
         console.print(f"\nAlert: {alert.kind} ({alert.status}). {alert.message}")
 
 
-def _table(*headings: str) -> "Table":
-    from rich.table import Column, Table
+def _table(*headings: str) -> Table:
 
     return Table("", *(Column(heading, justify="right") for heading in headings), box=None)
 
 
-def _print_bill(job: "Job", result: "Result", bill: "Bill") -> None:
+def _print_bill(job: Job, result: Result, bill: Bill) -> None:
     sources = _table("bought", "tasks decided", "cost")
     for name, part in {
         "model: predictions": bill.model,
@@ -123,8 +123,7 @@ def _print_bill(job: "Job", result: "Result", bill: "Bill") -> None:
     )
 
 
-def _print_votes(job: "Job", result: "Result") -> None:
-    from stream_app.agents.demo import FIXED_OVERLAPS
+def _print_votes(job: Job, result: Result) -> None:
 
     table = _table("answers", "per task", "right")
     rows = {f"minanswers, target {100 * job.policy.target:g}%": (result.answers_bought, result.accuracy)}

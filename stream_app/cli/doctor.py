@@ -5,15 +5,15 @@ import typer
 from stream_app.cli.options import AsJson
 from stream_app.cli.printing import print_json, say
 from stream_app.cli.servers import with_settings
+lazy from stream_app.checks.setup import Setup
 
 if TYPE_CHECKING:
     from stream_app.settings import Settings
 
 
 @with_settings("partitions", "replication", "retention_days", "mapping", "receivers")
-def doctor(settings: "Settings", as_json: AsJson = False) -> None:
+def doctor(settings: Settings, as_json: AsJson = False) -> None:
     """Check how Kafka and Redis are set up, and print the command that mends each finding."""
-    from stream_app.checks.setup import Setup
 
     findings = sorted(Setup(settings).findings(), key=lambda finding: finding.level)
     faults, warnings = (sum(finding.level == level for finding in findings) for level in ("fault", "warning"))

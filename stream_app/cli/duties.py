@@ -2,9 +2,10 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
+lazy import polars as pl
 
 from stream_app.cli.options import Force
 from stream_app.cli.outputs import check_outputs
@@ -12,26 +13,26 @@ from stream_app.cli.printing import say
 from stream_app.cli.remedies import DryRun, Worker
 from stream_app.cli.servers import wait_for_service, with_settings
 from stream_app.errors import InputError, ServerError
-
-if TYPE_CHECKING:
-    import polars as pl
-
-    from stream_app.commit.servers import Servers
-    from stream_app.settings import Settings, Topic
-    from stream_app.store.reader import Reader
+lazy from stream_app.commit import erasing, retiring
+lazy from stream_app.commit.labels import latest_labels
+lazy from stream_app.commit.servers import Servers
+lazy from stream_app.formats import write_csv
+lazy from stream_app.kafka import Cluster
+lazy from stream_app.settings import Settings, Topic
+lazy from stream_app.store import Store
+lazy from stream_app.store.reader import Reader
 
 Yes = Annotated[bool, typer.Option("--yes", help="Do not ask.")]
 
 
 @with_settings()
 def erase(
-    settings: "Settings",
+    settings: Settings,
     worker: Worker,
     force: Annotated[bool, typer.Option("--force", help="Even if no queue knows the id.")] = False,
     yes: Yes = False,
 ) -> None:
     """Replace a worker's id with a random alias in every queue, for good. Labels stand."""
-    from stream_app.commit import erasing
 
     servers, reader = _open(settings)
     if not (force or _is_known(reader, worker)):
@@ -48,7 +49,7 @@ def erase(
 
 @with_settings()
 def retire(
-    settings: "Settings",
+    settings: Settings,
     queue: Annotated[str, typer.Argument(help="The queue's name, which cannot be used again.")],
     output: Annotated[Path, typer.Option("--out", "-o", help="Where its labels go first: a CSV or .jsonl file.")],
     force: Force = False,
@@ -56,12 +57,10 @@ def retire(
     yes: Yes = False,
 ) -> None:
     """Save a finished queue's labels, then remove its tasks, model and policy."""
-    from stream_app.commit import retiring
-    from stream_app.commit.labels import latest_labels
 
     servers, reader = _open(settings)
 
-    def final_labels() -> "pl.DataFrame":
+    def final_labels() -> pl.DataFrame:
         tasks = latest_labels(servers.cluster, reader, queue)
         if unfinished := tasks.filter(action="continue").height:
             raise InputError(f"{queue!r} has {unfinished:,} open tasks: finish them, or use `minanswers close-idle`")
@@ -83,11 +82,7 @@ def retire(
         _say_what_stays(servers, "Its records stay", "events", "decisions", "alerts", "dead-letters")
 
 
-def _open(settings: "Settings") -> tuple["Servers", "Reader"]:
-    from stream_app.commit.servers import Servers
-    from stream_app.kafka import Cluster
-    from stream_app.store import Store
-    from stream_app.store.reader import Reader
+def _open(settings: Settings) -> tuple[Servers, Reader]:
 
     cluster = Cluster(settings)
     cluster.partitions("policies")  # or a mistyped namespace would be created
@@ -95,7 +90,7 @@ def _open(settings: "Settings") -> tuple["Servers", "Reader"]:
     return servers, Reader(servers.store, servers.rulebooks.log)
 
 
-def _is_known(reader: "Reader", worker: str) -> bool:
+def _is_known(reader: Reader, worker: str) -> bool:
     """Or else a mistyped id would seem erased, while the real one stays."""
     log = reader.policies
     policies = [version.policy for versions in log.history.values() for version in versions]
@@ -106,8 +101,7 @@ def _is_known(reader: "Reader", worker: str) -> bool:
     )
 
 
-def _save(labels: "pl.DataFrame", path: Path) -> None:
-    from stream_app.formats import write_csv
+def _save(labels: pl.DataFrame, path: Path) -> None:
 
     with path.open("wb") as file:
         labels.write_ndjson(file) if path.suffix.lower() in (".jsonl", ".ndjson", ".json") else write_csv(labels, file)
@@ -115,7 +109,7 @@ def _save(labels: "pl.DataFrame", path: Path) -> None:
         os.fsync(file.fileno())
 
 
-def _say_what_stays(servers: "Servers", what: str, *topics: "Topic") -> None:
+def _say_what_stays(servers: Servers, what: str, *topics: Topic) -> None:
     names = list(map(servers.settings.topic, topics))
     configs = servers.cluster.topic_configs(names)
     say(f"{what} in these topics:")

@@ -11,6 +11,11 @@ from stream_app.cli.outputs import check_outputs
 from stream_app.cli.printing import notes, print_bytes
 from stream_app.cli.servers import open_reader, wait_for_service, with_settings
 from stream_app.events import DEFAULT_QUEUE
+lazy from stream_app.formats import write_csv
+lazy from stream_app.formats.event_rows import expert_sheet, read_expert_sheet
+lazy from stream_app.formats.sources import reading
+lazy from stream_app.kafka import Cluster, Publisher
+lazy from stream_app.store.admission import admit_sheet
 
 if TYPE_CHECKING:
     from stream_app.settings import Settings
@@ -21,16 +26,13 @@ app = typer.Typer(help="List the tasks that wait for an expert, and send back th
 @app.command("list")
 @with_settings()
 def list_tasks(
-    settings: "Settings",
+    settings: Settings,
     output: OutFile = None,
     force: Force = False,
     queue: Queue = DEFAULT_QUEUE,
     limit: Annotated[int | None, typer.Option(help="Only so many of the oldest.", min=1, max=10**12)] = None,
 ) -> None:
     """Write them as CSV, oldest first, with an empty column for the truth."""
-    from stream_app.formats import write_csv
-    from stream_app.formats.event_rows import expert_sheet
-    from stream_app.kafka import Cluster
 
     check_outputs([output], force)
     reader, printed = open_reader(settings), io.BytesIO()
@@ -47,15 +49,11 @@ def list_tasks(
 @app.command("send")
 @with_settings()
 def send_truths(
-    settings: "Settings",
+    settings: Settings,
     file: Annotated[Path, typer.Argument(help="The list with truths filled in, as CSV or Excel.")],
     queue: Annotated[str, typer.Option(help="For rows that name no queue.")] = DEFAULT_QUEUE,
 ) -> None:
     """Send the truths that are filled in. If one row is wrong, none is sent."""
-    from stream_app.formats.event_rows import read_expert_sheet
-    from stream_app.formats.sources import reading
-    from stream_app.kafka import Cluster, Publisher
-    from stream_app.store.admission import admit_sheet
 
     with reading(file) as opened:
         truths = read_expert_sheet(opened, queue)

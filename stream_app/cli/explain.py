@@ -15,7 +15,7 @@ LABELS_SHOWN = 5
 
 @with_settings()
 def explain(
-    settings: "Settings",
+    settings: Settings,
     task: Annotated[str, typer.Argument(help="The task's id.")],
     queue: Queue = DEFAULT_QUEUE,
     as_json: AsJson = False,

@@ -8,6 +8,11 @@ from stream_app.cli.outputs import check_outputs
 from stream_app.cli.printing import notes, print_bytes
 from stream_app.cli.servers import open_reader, wait_for_service, with_settings
 from stream_app.events import DEFAULT_QUEUE
+lazy from stream_app.aggregation.decided import with_probabilities
+lazy from stream_app.backtest import TopicRange
+lazy from stream_app.commit.labels import latest_labels
+lazy from stream_app.formats import write_csv
+lazy from stream_app.kafka import Cluster
 
 if TYPE_CHECKING:
     from stream_app.settings import Settings
@@ -15,7 +20,7 @@ if TYPE_CHECKING:
 
 @with_settings()
 def export(
-    settings: "Settings",
+    settings: Settings,
     output: OutFile = None,
     force: Force = False,
     queue: Queue = DEFAULT_QUEUE,
@@ -26,9 +31,6 @@ def export(
     as_json: Annotated[bool, typer.Option("--json", help="JSON Lines, as for a file named .jsonl or .json.")] = False,
 ) -> None:
     """Write the final labels as CSV or JSON Lines."""
-    from stream_app.commit.labels import latest_labels
-    from stream_app.formats import write_csv
-    from stream_app.kafka import Cluster
 
     check_outputs([output], force)
     reader, cluster = open_reader(settings), Cluster(settings)
@@ -38,9 +40,6 @@ def export(
     tasks = latest_labels(cluster, reader, queue)
     labels = tasks if with_open else tasks.filter(action="stop").drop("action")
     if probabilities:
-        from stream_app.aggregation.decided import with_probabilities
-        from stream_app.backtest import TopicRange
-
         labels = with_probabilities(labels, TopicRange(settings).read(queue, policy.labels), policy.labels)
     printed = io.BytesIO()  # polars would report a closed pipe as an error
     target = output or printed

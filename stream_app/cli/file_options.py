@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+from annotationlib import Format
 from collections.abc import Callable
 from functools import wraps
 from typing import Annotated, Any
@@ -9,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from stream_app.cli.printing import notes, printable
+lazy from stream_app.formats import Columns
 
 _OPTIONS = {
     "task": "The column of task ids, several that make one (doc,line), or none if each row is a task.",
@@ -44,8 +46,6 @@ def with_columns(command: Callable[..., None]) -> Callable[..., None]:
         given = {name: value for name in _OPTIONS if (value := arguments.pop(name)) not in (None, False)}
         columns = None
         if given:  # `plan` often reads no file, and then starts faster
-            from stream_app.formats import Columns
-
             columns = Columns(**given)
         log = logging.getLogger("stream_app.formats")
         log.setLevel(logging.INFO)
@@ -53,7 +53,11 @@ def with_columns(command: Callable[..., None]) -> Callable[..., None]:
         log.propagate = False
         command(columns=columns, **arguments)
 
-    own = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "columns"]
+    own = [
+        parameter
+        for parameter in inspect.signature(command, annotation_format=Format.FORWARDREF).parameters.values()
+        if parameter.name != "columns"
+    ]
     parameters = [*own, *map(_parameter, _OPTIONS)]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}

@@ -1,28 +1,25 @@
 """`minanswers inspect`: how a file was understood."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from stream_app.cli.file_options import with_columns
 from stream_app.cli.options import AsJson
 from stream_app.cli.printing import console, print_json
-
-if TYPE_CHECKING:
-    from stream_app.formats import Columns
+lazy from stream_app.formats import Columns, read_answers
 
 _LABELS_SHOWN = 20
 
 
 @with_columns
 def inspect(
-    columns: "Columns | None",
+    columns: Columns | None,
     file: Annotated[Path, typer.Argument(help="A table of answers, or a labeling platform's export.")],
     as_json: AsJson = False,
 ) -> None:
     """Show how a file of answers is understood, and what is left out."""
-    from stream_app.formats import read_answers
 
     recording = read_answers(file, columns)
     answers = recording.answers

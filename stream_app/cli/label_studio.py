@@ -10,15 +10,20 @@ import typer
 
 from stream_app.cli.printing import console
 from stream_app.cli.servers import with_settings
+lazy from stream_app.connectors.label_studio import Api, Connector, choose_queues, preview
+lazy from stream_app.connectors.label_studio.api import TOKEN_VARIABLE
+lazy from stream_app.connectors.label_studio.connector import summary
+lazy from stream_app.connectors.label_studio.preview import Step
+lazy from stream_app.kafka import Cluster
+lazy from stream_app.store import Store
 
 if TYPE_CHECKING:
-    from stream_app.connectors.label_studio.preview import Step
     from stream_app.settings import Settings
 
 
 @with_settings()
 def label_studio(
-    settings: "Settings",
+    settings: Settings,
     url: Annotated[str, typer.Option(help="Label Studio's address.", envvar="LABEL_STUDIO_URL")],
     project: Annotated[int, typer.Option(help="The project's number, as in its address.", min=1)],
     label: Annotated[
@@ -34,11 +39,6 @@ def label_studio(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print what would be done, and change nothing.")] = False,
 ) -> None:
     """Give a Label Studio project an adaptive overlap. Its token is read from LABEL_STUDIO_API_KEY."""
-    from stream_app.connectors.label_studio import Api, Connector, choose_queues, preview
-    from stream_app.connectors.label_studio.api import TOKEN_VARIABLE
-    from stream_app.connectors.label_studio.connector import summary
-    from stream_app.kafka import Cluster
-    from stream_app.store import Store
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("stream_app.connectors").setLevel(logging.INFO)
@@ -61,7 +61,7 @@ def label_studio(
         console.print(summary(connector.done), soft_wrap=True)
 
 
-def _print_steps(steps: Iterable["Step"]) -> None:
+def _print_steps(steps: Iterable[Step]) -> None:
     total: Counter[str] = Counter()
     for step in steps:
         parts = [f"send {count} {kind}" for kind, count in Counter(event.type for event in step.events).items()]

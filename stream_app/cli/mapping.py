@@ -9,11 +9,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+lazy from confluent_kafka import KafkaError, TopicPartition
 
 from stream_app.cli.printing import notes, printable
 from stream_app.cli.servers import with_settings
 from stream_app.errors import InputError, ServerError
 from stream_app.events import parse_event
+lazy from stream_app.connectors.mapping.mapper import Mapper, hashed
+lazy from stream_app.connectors.mapping.rules import Mapping, read_mapping
+lazy from stream_app.kafka import Cluster
+lazy from stream_app.kafka.cluster import REQUEST_TIMEOUT
+lazy from stream_app.settings import load_settings
 
 if TYPE_CHECKING:
     from stream_app.settings import Settings
@@ -26,7 +32,7 @@ app = typer.Typer(help="Read the topics that your platform already has.", no_arg
 @app.command("try")
 @with_settings()
 def try_mapping(
-    settings: "Settings",
+    settings: Settings,
     file: Annotated[Path, typer.Argument(help="The mapping, in TOML.")],
     sample: Annotated[
         Path | None, typer.Option(help="Records as JSON Lines.", show_default="the latest in Kafka")
@@ -35,8 +41,6 @@ def try_mapping(
     count: Annotated[int, typer.Option(min=1, help="Records of each topic.")] = 20,
 ) -> None:
     """Print the events that a sample would give, and send nothing."""
-    from stream_app.connectors.mapping.mapper import Mapper
-    from stream_app.connectors.mapping.rules import Mapping, read_mapping
 
     mapping = read_mapping(file)
     if (topic or (sample and len(mapping.topics) > 1)) and topic not in mapping.topics:
@@ -67,8 +71,6 @@ def try_mapping(
 @app.command("hash")
 def hash_worker(worker: Annotated[str, typer.Argument(help="The id that your platform has.")]) -> None:
     """Print the id that a worker has here, where the mapping hashes them."""
-    from stream_app.connectors.mapping.mapper import hashed
-    from stream_app.settings import load_settings
 
     print(hashed(load_settings(), worker))
 
@@ -81,11 +83,7 @@ def _lines(sample: Path, topic: str) -> Iterator[Record]:
         raise InputError(f"{sample}: it is not UTF-8 text: save it as UTF-8") from None
 
 
-def _latest(settings: "Settings", topic: str, count: int) -> Iterator[Record]:
-    from confluent_kafka import KafkaError, TopicPartition
-
-    from stream_app.kafka import Cluster
-    from stream_app.kafka.cluster import REQUEST_TIMEOUT
+def _latest(settings: Settings, topic: str, count: int) -> Iterator[Record]:
 
     cluster = Cluster(settings)
     with cluster.reporting(), closing(cluster.consumer("events", {}, **{"enable.partition.eof": True})) as consumer:

@@ -21,10 +21,14 @@ from stream_app.cli.servers import with_settings
 from stream_app.cli.shares import shares
 from stream_app.errors import InputError
 from stream_app.policy import read_policy
+lazy from stream_app import planner
+lazy from stream_app.cli import plan_sources
+lazy from stream_app.cli.plan_report import print_plan
+lazy from stream_app.formats import Columns
+lazy from stream_app.kafka import Cluster, PolicyLog
+lazy from stream_app.planner.picture import save_curve
 
 if TYPE_CHECKING:
-    from stream_app.formats import Columns
-    from stream_app.kafka import PolicyLog
     from stream_app.settings import Settings
 
 _SKILL, _TASKS, _MONEY, _RARE, _OUTPUT = "The workers' skill", "The tasks", "Money", "A rare class", "Output"
@@ -34,8 +38,8 @@ _SKILL, _TASKS, _MONEY, _RARE, _OUTPUT = "The workers' skill", "The tasks", "Mon
 @with_columns
 def plan(
     context: typer.Context,
-    settings: "Settings",
-    columns: "Columns | None",
+    settings: Settings,
+    columns: Columns | None,
     target: Annotated[float | None, share_option("The accuracy wanted: 95% unless given.")] = None,
     max_answers: Annotated[int | None, panel_option("The most answers for a task: 200 unless given.")] = None,
     adaptive: Annotated[bool, panel_option("Also simulate adaptive stopping.", None, "--adaptive")] = False,
@@ -83,9 +87,6 @@ def plan(
     as_json: AsJson = False,
 ) -> None:
     """Work out how many answers each task needs, and what they will cost."""
-    from stream_app import planner
-    from stream_app.cli import plan_sources
-    from stream_app.cli.plan_report import print_plan
 
     if sum(map(bool, (skill, gold, pilot))) > 1:
         raise InputError("give only one of --skill, --gold and --pilot")
@@ -119,8 +120,6 @@ def plan(
         result = planner.plan(job, evidence)
         planned = planner.planned_policy(job, result, rule) if save_policy or apply else None
         if picture:
-            from stream_app.planner.picture import save_curve
-
             save_curve(result, picture)
     if as_json:
         print_json(result)
@@ -134,7 +133,6 @@ def plan(
             apply_policy(log, live.queue, planned, reason=f"minanswers plan (skill: {result.source})")
 
 
-def _policy_log(settings: "Settings") -> "PolicyLog":
-    from stream_app.kafka import Cluster, PolicyLog
+def _policy_log(settings: Settings) -> PolicyLog:
 
     return PolicyLog(Cluster(settings))

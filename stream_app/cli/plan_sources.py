@@ -8,10 +8,12 @@ from stream_app.cli.servers import open_reader
 from stream_app.cli.shares import listed
 from stream_app.errors import InputError
 from stream_app.planner import Evidence
+lazy from stream_app.formats import Columns
+lazy from stream_app.kafka import PolicyVersion
+lazy from stream_app.planner.live import queue_evidence
+lazy from stream_app.planner.pilot import read_pilot
 
 if TYPE_CHECKING:
-    from stream_app.formats import Columns
-    from stream_app.kafka import PolicyVersion
     from stream_app.settings import Settings
 
 RECENT_WORKERS = 10_000
@@ -30,14 +32,12 @@ def from_gold(values: list[str]) -> Evidence:
     return Evidence.from_gold(by_type or [pair for _, pair in counts])
 
 
-def from_pilot(pilot: Path, truth: Path | None, columns: "Columns | None") -> Evidence:
-    from stream_app.planner.pilot import read_pilot
+def from_pilot(pilot: Path, truth: Path | None, columns: Columns | None) -> Evidence:
 
     return read_pilot(pilot, truth, columns)
 
 
-def from_queue(settings: "Settings", latest: "PolicyVersion") -> Evidence | None:
-    from stream_app.planner.live import queue_evidence
+def from_queue(settings: Settings, latest: PolicyVersion) -> Evidence | None:
 
     reader = open_reader(settings)
     return queue_evidence(reader.load(latest.queue, workers=reader.recent_workers(latest.queue, RECENT_WORKERS)))

@@ -14,9 +14,9 @@ from stream_app.errors import InputError
 from stream_app.events import DEFAULT_QUEUE
 from stream_app.parts import with_labels_of
 from stream_app.policy import RULE_NEEDS, Policy, Rule, make_policy, read_policy
+lazy from stream_app.kafka import Cluster, PolicyLog
 
 if TYPE_CHECKING:
-    from stream_app.kafka import PolicyLog
     from stream_app.settings import Settings
 
 app = typer.Typer(help="Show and change a queue's rules.", no_args_is_help=True)
@@ -32,7 +32,7 @@ Author = Annotated[str | None, typer.Option(help="Who, for the history.", show_d
 @with_settings("partitions", "replication", "retention_days")
 @with_policy_fields
 def set_policy(
-    settings: "Settings",
+    settings: Settings,
     flags: dict[str, Any],
     queue: Queue = DEFAULT_QUEUE,
     file: Annotated[Path | None, typer.Option(help="A TOML file with the whole policy. Flags go on top.")] = None,
@@ -46,7 +46,6 @@ def set_policy(
     author: Author = None,
 ) -> None:
     """Write a new version. What is not named stays as it is."""
-    from stream_app.kafka import Cluster, PolicyLog
 
     fields = read_policy(file).model_dump(exclude_unset=True) if file else None
     named = [*flags, *(fields if fields and "rule" not in fields else ())]
@@ -76,7 +75,7 @@ def set_policy(
     apply_policy(log, queue, policy, reason, author)
 
 
-def _learnt_skills(settings: "Settings", queue: str) -> dict[str, float]:
+def _learnt_skills(settings: Settings, queue: str) -> dict[str, float]:
     """Of the busiest workers, as many as fit in a policy."""
     skills, room = {}, MAX_POLICY_BYTES // 2
     workers = open_reader(settings).workers(queue, "answers", True, room // 20)
@@ -97,7 +96,7 @@ def _refuse_idle_fields(rule: Rule, fields: list[str]) -> None:
             raise InputError(f"`{field}` has no effect under the rule {rule}: add --rule {' or '.join(rules)}")
 
 
-def apply_policy(log: "PolicyLog", queue: str, policy: Policy, reason: str, author: str | None = None) -> None:
+def apply_policy(log: PolicyLog, queue: str, policy: Policy, reason: str, author: str | None = None) -> None:
     """Write a version unless nothing would change, and say what happened."""
     if queue in log.history and not policy.difference_from(log.latest(queue).policy):
         console.print(f"No change: {queue!r} stays at version {log.latest(queue).version}.")
@@ -112,13 +111,12 @@ def apply_policy(log: "PolicyLog", queue: str, policy: Policy, reason: str, auth
 @app.command()
 @with_settings()
 def show(
-    settings: "Settings",
+    settings: Settings,
     queue: Queue = DEFAULT_QUEUE,
     version: Annotated[int | None, typer.Option(help="An earlier version.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Print a policy, with its defaults, as the TOML that `policy set --file` reads."""
-    from stream_app.kafka import Cluster, PolicyLog
 
     log = PolicyLog(Cluster(settings))
     shown = log.latest(queue) if version is None else log.version(queue, version)
@@ -130,9 +128,8 @@ def show(
 
 @app.command()
 @with_settings()
-def history(settings: "Settings", queue: Queue = DEFAULT_QUEUE, as_json: AsJson = False) -> None:
+def history(settings: Settings, queue: Queue = DEFAULT_QUEUE, as_json: AsJson = False) -> None:
     """List every version with its date, author, reason and difference."""
-    from stream_app.kafka import Cluster, PolicyLog
 
     log = PolicyLog(Cluster(settings))
     versions = log.versions(queue)
@@ -156,14 +153,13 @@ def history(settings: "Settings", queue: Queue = DEFAULT_QUEUE, as_json: AsJson 
 @app.command()
 @with_settings()
 def rollback(
-    settings: "Settings",
+    settings: Settings,
     version: Annotated[int | None, typer.Argument(show_default="the one before")] = None,
     queue: Queue = DEFAULT_QUEUE,
     reason: Reason = "",
     author: Author = None,
 ) -> None:
     """Write an earlier version again as the newest. Labels that were added since stay."""
-    from stream_app.kafka import Cluster, PolicyLog
 
     log = PolicyLog(Cluster(settings))
     latest = log.latest(queue)

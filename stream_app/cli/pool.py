@@ -10,10 +10,14 @@ from stream_app.cli.printing import notes, percent, print_json, print_table, say
 from stream_app.cli.servers import open_reader, wait_for_service, with_settings
 from stream_app.errors import InputError
 from stream_app.events import DEFAULT_QUEUE, WorkerOrder
+lazy from stream_app.commit.labels import latest_labels
+lazy from stream_app.formats import write_csv
+lazy from stream_app.kafka import Cluster
+lazy from stream_app.kafka.statement import statement
+lazy from stream_app.store.reader import Reader
 
 if TYPE_CHECKING:
     from stream_app.settings import Settings
-    from stream_app.store.reader import Reader
 
 TABLE_ROWS = 40
 _PERIOD = "Answers, pay and accuracy in a period, as CSV"
@@ -21,7 +25,7 @@ _PERIOD = "Answers, pay and accuracy in a period, as CSV"
 
 @with_settings()
 def pool(
-    settings: "Settings",
+    settings: Settings,
     workers: Annotated[list[str] | None, typer.Argument(help="Only these workers.", show_default=False)] = None,
     queue: Queue = DEFAULT_QUEUE,
     sort: Annotated[WorkerOrder, typer.Option(help="Lowest first.")] = "skill",
@@ -67,17 +71,13 @@ def pool(
 
 
 def _print_statement(
-    reader: "Reader",
+    reader: Reader,
     queue: str,
     workers: list[str] | None,
     since: datetime | None,
     until: datetime | None,
     as_json: bool,
 ) -> None:
-    from stream_app.commit.labels import latest_labels
-    from stream_app.formats import write_csv
-    from stream_app.kafka import Cluster
-    from stream_app.kafka.statement import statement
 
     cluster = Cluster(reader.store.settings)
     wait_for_service(reader, cluster)

@@ -13,6 +13,7 @@ from stream_app.cli.printing import say
 from stream_app.cli.servers import open_reader, wait_for_service, with_settings
 from stream_app.errors import ServerError
 from stream_app.events import DEFAULT_QUEUE, Close, Event, Retract
+lazy from stream_app.kafka import Cluster, PolicyLog, Publisher
 
 if TYPE_CHECKING:
     from stream_app.settings import Settings
@@ -37,7 +38,7 @@ def duration(text: str) -> float:
 
 @with_settings()
 def block(
-    settings: "Settings",
+    settings: Settings,
     worker: Worker,
     queue: Queue = DEFAULT_QUEUE,
     retract: Annotated[bool, typer.Option("--retract", help="Also take back their earlier answers.")] = False,
@@ -65,10 +66,9 @@ def block(
 
 @with_settings()
 def unblock(
-    settings: "Settings", worker: Worker, queue: Queue = DEFAULT_QUEUE, reason: Reason = "", author: Author = None
+    settings: Settings, worker: Worker, queue: Queue = DEFAULT_QUEUE, reason: Reason = "", author: Author = None
 ) -> None:
     """Count a worker's answers again, from now on."""
-    from stream_app.kafka import Cluster, PolicyLog
 
     log = PolicyLog(Cluster(settings))
     policy = log.latest(queue).policy
@@ -78,13 +78,12 @@ def unblock(
 
 @with_settings()
 def close_idle(
-    settings: "Settings",
+    settings: Settings,
     idle: Annotated[float, typer.Argument(parser=duration, metavar="DURATION", help="Such as 30m, 12h or 7d.")],
     queue: Queue = DEFAULT_QUEUE,
     dry_run: DryRun = False,
 ) -> None:
     """Close the open tasks that have had no event for so long. Each keeps its best label."""
-    from stream_app.kafka import Cluster
 
     reader = open_reader(settings)
     reader.policies.latest(queue)
@@ -96,8 +95,7 @@ def close_idle(
     say(f"{'Would close' if dry_run else 'Closed'} {len(tasks):,} tasks.")
 
 
-def _send(settings: "Settings", events: Iterable[Event]) -> None:
-    from stream_app.kafka import Cluster, Publisher
+def _send(settings: Settings, events: Iterable[Event]) -> None:
 
     publisher = Publisher(Cluster(settings))
     publisher.send_events(events)

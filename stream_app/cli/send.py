@@ -2,6 +2,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+lazy import polars as pl
+lazy from rich.progress import track
 
 from stream_app.cli.file_options import with_columns
 from stream_app.cli.options import PredictionsFile, TruthFile
@@ -9,9 +11,13 @@ from stream_app.cli.printing import notes
 from stream_app.cli.servers import with_settings
 from stream_app.errors import InputError
 from stream_app.events import DEFAULT_QUEUE
+lazy from stream_app.formats import Columns, read_answers, read_truth
+lazy from stream_app.formats.predictions import read_predictions
+lazy from stream_app.formats.wire import as_events, as_records
+lazy from stream_app.kafka import Cluster, PolicyLog, Publisher
+lazy from stream_app.policy import label_key
 
 if TYPE_CHECKING:
-    from stream_app.formats import Columns
     from stream_app.settings import Settings
 
 _SLICE = 50_000
@@ -20,8 +26,8 @@ _SLICE = 50_000
 @with_settings()
 @with_columns
 def send(
-    settings: "Settings",
-    columns: "Columns | None",
+    settings: Settings,
+    columns: Columns | None,
     file: Annotated[
         Path | None, typer.Argument(help="Answers as a table or a platform's export, or events as JSON Lines.")
     ] = None,
@@ -30,14 +36,6 @@ def send(
     queue: Annotated[str | None, typer.Option(help="Send everything to this queue.")] = None,
 ) -> None:
     """Send a file's answers to the service, after any predictions, and then its truth as gold."""
-    import polars as pl
-    from rich.progress import track
-
-    from stream_app.formats import read_answers, read_truth
-    from stream_app.formats.predictions import read_predictions
-    from stream_app.formats.wire import as_events, as_records
-    from stream_app.kafka import Cluster, PolicyLog, Publisher
-    from stream_app.policy import label_key
 
     if not (file or predictions) or (truth and not file):
         raise InputError("give a FILE of answers, with any --truth, or --predictions, or both")

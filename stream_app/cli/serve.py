@@ -9,9 +9,12 @@ from typing import TYPE_CHECKING
 
 from stream_app.cli.servers import with_settings
 from stream_app.errors import UnsafeError
+lazy from stream_app.agents.service import STOP_SECONDS, Service
+lazy from stream_app.checks.setup import Setup
+lazy from stream_app.connectors.mapping.relay import relaying
+lazy from stream_app.connectors.pager import paging
 
 if TYPE_CHECKING:
-    from stream_app.checks.setup import Setup
     from stream_app.settings import Settings
 
 
@@ -26,10 +29,8 @@ if TYPE_CHECKING:
     "http_port",
     "http_token",
 )
-def serve(settings: "Settings") -> None:
+def serve(settings: Settings) -> None:
     """Decide the events in Kafka until stopped. Start more instances to share the partitions."""
-    from stream_app.agents.service import STOP_SECONDS, Service
-    from stream_app.checks.setup import Setup
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     for package in ("stream_app.agents", "stream_app.commit", "stream_app.web"):
@@ -53,17 +54,13 @@ def serve(settings: "Settings") -> None:
     gc.set_threshold(200_000)  # more than a chunk keeps alive: those are freed by their counts anyway
     with ExitStack() as beside:
         if setup.receivers:
-            from stream_app.connectors.pager import paging
-
             beside.enter_context(paging(service.servers.cluster, setup.receivers))
         if setup.mapping:
-            from stream_app.connectors.mapping.relay import relaying
-
             beside.enter_context(relaying(settings, setup.mapping, partial(service.outages.report, "mapping"), stop))
         service.run()
 
 
-def _refuse_faults(setup: "Setup") -> None:
+def _refuse_faults(setup: Setup) -> None:
     findings = [finding for finding in setup.findings() if finding.level != "note"]
     if faults := [str(finding) for finding in findings if finding.level == "fault"]:
         more = f" (`minanswers doctor` lists {len(faults) - 1} more)" * (len(faults) > 1)

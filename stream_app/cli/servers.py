@@ -2,16 +2,20 @@
 
 import inspect
 import time
+from annotationlib import Format
 from collections.abc import Callable
 from functools import wraps
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+lazy from stream_app.kafka import Cluster, PolicyLog
+lazy from stream_app.settings import load_settings
+lazy from stream_app.store import Store
+lazy from stream_app.store.reader import Reader
+
 if TYPE_CHECKING:
-    from stream_app.kafka import Cluster
     from stream_app.settings import Settings
-    from stream_app.store.reader import Reader
 
 CATCH_UP_SECONDS = 20
 PAUSE = 0.5  # in which what was just committed is published too
@@ -39,12 +43,13 @@ def with_settings(*more: str) -> Callable[[Callable[..., None]], Callable[..., N
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @wraps(command)
         def run(**arguments: Any) -> None:
-            from stream_app.settings import load_settings
 
             command(settings=load_settings(**{name: arguments.pop(name) for name in names}), **arguments)
 
         own = [
-            parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "settings"
+            parameter
+            for parameter in inspect.signature(command, annotation_format=Format.FORWARDREF).parameters.values()
+            if parameter.name != "settings"
         ]
         parameters = [*own, *map(_parameter, names)]
         run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
@@ -54,15 +59,12 @@ def with_settings(*more: str) -> Callable[[Callable[..., None]], Callable[..., N
     return decorate
 
 
-def open_reader(settings: "Settings") -> "Reader":
-    from stream_app.kafka import Cluster, PolicyLog
-    from stream_app.store import Store
-    from stream_app.store.reader import Reader
+def open_reader(settings: Settings) -> Reader:
 
     return Reader(Store(settings), PolicyLog(Cluster(settings)))
 
 
-def wait_for_service(reader: "Reader", cluster: "Cluster") -> int:
+def wait_for_service(reader: Reader, cluster: Cluster) -> int:
     """Until it has decided what was sent so far. Returns how many of those events are left when time is up."""
     ends, deadline = cluster.end_offsets("events"), time.monotonic() + CATCH_UP_SECONDS
     while (behind := sum(reader.lag(ends).values())) and time.monotonic() < deadline:

@@ -1,9 +1,10 @@
 """`minanswers simulate`: a simulated crowd as files or under each stopping rule, and the opinion-share experiment."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
+lazy from rich.table import Table
 
 from stream_app.cli.options import AsJson, Force, share_option
 from stream_app.cli.outputs import check_outputs
@@ -11,9 +12,11 @@ from stream_app.cli.printing import console, notes, print_json
 from stream_app.cli.shares import shares
 from stream_app.errors import InputError
 from stream_app.policy import MAX_CAP, MAX_LABELS, make_policy
-
-if TYPE_CHECKING:
-    from stream_app.simulation import Simulation
+lazy from stream_app import simulation
+lazy from stream_app.simulation import Simulation
+lazy from stream_app.simulation.comparison import compare_rules
+lazy from stream_app.simulation.files import check_format, write_answers, write_truth
+lazy from stream_app.simulation.opinion import Fairness, fairness, fixed, lead
 
 MAX_SIMULATED_ANSWERS = 50_000_000  # about 3 GB while they are written
 _CROWD, _SHIFT = "The crowd", "A shift"
@@ -66,8 +69,6 @@ def simulate(
     """Simulate a crowd: write its answers and truth, or compare stopping rules on them."""
     if context.invoked_subcommand:
         return
-    from stream_app import simulation
-    from stream_app.simulation.files import check_format
 
     skills = shares(skill, "--skill")
     offers = answers or min(20, workers if len(skills) == 1 else len(skills))
@@ -101,8 +102,7 @@ def simulate(
         print_json({"tasks": tasks, "answers": run.labels.size, "labels": run.label_names})
 
 
-def _write(run: "Simulation", out: Path | None, truth: Path | None) -> None:
-    from stream_app.simulation.files import write_answers, write_truth
+def _write(run: Simulation, out: Path | None, truth: Path | None) -> None:
 
     if out:
         write_answers(run, out)
@@ -112,10 +112,7 @@ def _write(run: "Simulation", out: Path | None, truth: Path | None) -> None:
         notes.print(f"Wrote the truth of {len(run.truth):,} tasks to {truth}")
 
 
-def _compare(run: "Simulation", target: float, bias: float, as_json: bool) -> None:
-    from rich.table import Table
-
-    from stream_app.simulation.comparison import compare_rules
+def _compare(run: Simulation, target: float, bias: float, as_json: bool) -> None:
 
     tasks, offers = run.labels.shape
     policy = make_policy({"labels": run.label_names, "target": target, "max_answers": offers, "bias": bias})
@@ -147,7 +144,6 @@ def opinion(
     as_json: AsJson = False,
 ) -> None:
     """Run the opinion-share experiment: no workers, only each task's split of opinion."""
-    from stream_app.simulation.opinion import Fairness, fairness, fixed, lead
 
     run = fairness if rule == "fairness" else fixed if rule == "fixed" else lead
     result = run(options, size, tasks, seed)

@@ -5,9 +5,10 @@ import typer
 from stream_app.cli.options import AsJson
 from stream_app.cli.printing import notes, percent, print_json, say
 from stream_app.cli.servers import open_reader, with_settings
+lazy from stream_app.engine.views import Status
+lazy from stream_app.kafka import Cluster
 
 if TYPE_CHECKING:
-    from stream_app.engine.views import Status
     from stream_app.settings import Settings
 
 LABELS_SHOWN = 10
@@ -15,12 +16,11 @@ LABELS_SHOWN = 10
 
 @with_settings()
 def status(
-    settings: "Settings",
+    settings: Settings,
     queue: Annotated[str | None, typer.Option(help="Only this queue.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Show each queue's throughput, saving, accuracy and open alerts."""
-    from stream_app.kafka import Cluster
 
     reader = open_reader(settings)
     statuses = reader.statuses(queue)
@@ -37,7 +37,7 @@ def status(
             _print(one)
 
 
-def _print(status: "Status") -> None:
+def _print(status: Status) -> None:
     say(f"{status.queue!r}: policy version {status.policy_version}, {status.rule}, target {100 * status.target:g}%")
     each = "" if status.answers_per_task is None else f", {status.answers_per_task:.2f} per settled task"
     saved = f"{status.answers_saved:,} answers against {status.baseline_answers} a task"

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from stream_app.cli.servers import with_settings
+lazy from stream_app.kafka import Cluster, PolicyLog, read
 
 if TYPE_CHECKING:
     from stream_app.settings import Settings
@@ -12,14 +13,13 @@ if TYPE_CHECKING:
 
 @with_settings()
 def tail(
-    settings: "Settings",
+    settings: Settings,
     topic: Literal["decisions", "alerts", "dead-letters"],
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on printing as more arrives.")] = False,
     new: Annotated[bool, typer.Option("--new", help="Follow from now on, without the past.")] = False,
     count: Annotated[int | None, typer.Option(min=1, help="Wait for this many records, then stop.")] = None,
 ) -> None:
     """Print what the service has published, as JSON Lines."""
-    from stream_app.kafka import Cluster, PolicyLog, read
 
     cluster = Cluster(settings)
     ends = cluster.end_offsets(topic)

@@ -25,7 +25,7 @@ class Records(NamedTuple):
     values: list[bytes | None]
 
     @classmethod
-    def of(cls, messages: Sequence[Message]) -> "Records":
+    def of(cls, messages: Sequence[Message]) -> Records:
         def column(method: Any) -> list[Any]:
             return list(map(method, messages))
 
@@ -38,13 +38,13 @@ class Records(NamedTuple):
         places = column(Message.partition), column(Message.offset)
         return cls(*places, timestamps, resent, column(Message.key), column(Message.value))
 
-    def at(self, places: Sequence[int]) -> "Records":
+    def at(self, places: Sequence[int]) -> Records:
         return Records._make(list(map(column.__getitem__, places)) for column in self)
 
-    def where(self, kept: Sequence[bool]) -> "Records":
+    def where(self, kept: Sequence[bool]) -> Records:
         return Records._make(list(compress(column, kept)) for column in self)
 
-    def extend(self, more: "Records") -> None:
+    def extend(self, more: Records) -> None:
         columns: Any = self
         for column, further in zip(columns, more, strict=True):
             column.extend(further)
@@ -57,7 +57,7 @@ def _headers(messages: Sequence[Message]) -> list[Any]:
     while len(headers) < len(messages):
         try:
             headers.extend(rest)
-        except (UnicodeDecodeError, SystemError):
+        except UnicodeDecodeError, SystemError:
             headers.append(None)
     return headers
 

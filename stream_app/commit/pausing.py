@@ -4,7 +4,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import TypeVar
 
 from redis import RedisError
 
@@ -25,8 +24,6 @@ LEASE_SECONDS = 30  # for which a command that is killed keeps the service waiti
 NOTICE_SECONDS = 1  # in which every instance sees the lease
 ATTEMPTS = 10
 
-Result = TypeVar("Result")
-
 
 class Pause:
     def __init__(self, servers: Servers) -> None:
@@ -34,7 +31,7 @@ class Pause:
         self._protocols: dict[Kind, Protocol] = {kind: Protocol(servers, kind) for kind in ("tasks", "models")}
         self._shards: list[Shard] = []
 
-    def run(self, work: Callable[[list[Shard], list[Shard]], Result]) -> Result:
+    def run[Result](self, work: Callable[[list[Shard], list[Shard]], Result]) -> Result:
         """It is given the shards of tasks and of models, and must be safe to repeat."""
         servers = self._servers
         set_up(servers)

@@ -4,7 +4,7 @@ numba spreads a tuple over the arguments of each call, and the state's arrays ma
 """
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
@@ -21,8 +21,6 @@ from numba.extending import (
     register_model,
     unbox,
 )
-
-Tuple = TypeVar("Tuple")
 
 
 def argument_type(value: object) -> Any:
@@ -83,7 +81,7 @@ def put(rows: Any, row: int, value: Any) -> None:
     rows[row] = value
 
 
-def get(rows: Any, row: int, like: Tuple) -> Tuple:
+def get[Tuple](rows: Any, row: int, like: Tuple) -> Tuple:
     found: Tuple = rows[row]
     return found
 

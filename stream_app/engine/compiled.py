@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self, cast
 
 import numba
 from numba.core.caching import FunctionCache, UserProvidedCacheLocator
@@ -18,8 +18,6 @@ from numba.core.compiler import Compiler
 from platformdirs import user_cache_path
 
 from stream_app.engine.by_reference import argument_type
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 log = logging.getLogger(__name__)
 _compiling = threading.Lock()  # the cache's folder is a global of numba's
@@ -30,19 +28,19 @@ warnings.filterwarnings("ignore", ".* has been considered a subtype of ", numba.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A function that only other kernels call."""
     return cast(Function, numba.njit(function, no_cpython_wrapper=True, pipeline_class=_Callee, **_OPTIONS))
 
 
-def inlined_kernel(function: Function) -> Function:
+def inlined_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel for a loop over the labels. Inlining every kernel would make compiling slow."""
     return cast(
         Function, numba.njit(function, no_cpython_wrapper=True, pipeline_class=_Callee, forceinline=True, **_OPTIONS)
     )
 
 
-def entry_point(function: Function) -> Function:
+def entry_point[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel that Python calls, always with the same types: only the first call looks at them."""
     machine_code: Callable[..., Any] | None = None
 

@@ -14,9 +14,7 @@ from typing import (
     Annotated,
     Any,
     ClassVar,
-    Generic,
     Self,
-    TypeVar,
     cast,
     get_args,
     get_origin,
@@ -28,7 +26,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 Table = NDArray[Any]
-Item = TypeVar("Item")
 
 # A plain `int` or `float` has 64 bits.
 Int8 = Annotated[int, "i1"]
@@ -40,7 +37,7 @@ UInt32 = Annotated[int, "<u4"]
 Float32 = Annotated[float, "<f4"]
 
 
-class Array(Generic[Item], Table):
+class Array[Item](np.ndarray[Any, np.dtype[Any]]):
     """An array whose items mypy knows. As a field, it is annotated with its shape."""
 
     if TYPE_CHECKING:

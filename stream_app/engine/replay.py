@@ -108,7 +108,7 @@ def replay(
     memory.state = memory.state._replace(tasks=layout.Task.zeros(len(plans)))
     memory.state.tasks["hash"] = np.arange(len(plans)) if hashes is None else hashes
     memory.state.tasks["label"], memory.state.tasks["type"] = NO_LABEL, types
-    memory.add_task_types(map(str, range(np.max(types))))
+    memory.add_task_types(map(str, range(np.asarray(types).max())))
 
     event, delivery, evidence = Event.zeros(1), Delivery.zeros(1), Evidence.zeros(1)
     alerts: list[tuple[int, Alert]] = []

@@ -27,7 +27,7 @@ def parse(cell: str | None) -> Any:
         return cell
     try:
         return msgspec.json.decode(cell)
-    except (msgspec.DecodeError, RecursionError):
+    except msgspec.DecodeError, RecursionError:
         pass
     literal = cell.replace("\N{NO-BREAK SPACE}", " ")
     spaced = cell[0] == "[" and not _NUMPY_ITEM.sub("", literal[1:-1]).strip()
@@ -35,7 +35,7 @@ def parse(cell: str | None) -> Any:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(f"[{','.join(_NUMPY_ITEM.findall(literal))}]" if spaced else literal, mode="eval")
         value = _literal(tree.body)
-    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+    except SyntaxError, ValueError, TypeError, RecursionError, MemoryError:
         return cell
     return value if isinstance(value, list | dict) else cell
 

@@ -46,7 +46,7 @@ class Columns:
         used = {name for option in self.named for name in fitting(names, option)}
         return [name for name in names if name not in used]
 
-    def with_option(self, name: str, value: Any) -> "Columns":
+    def with_option(self, name: str, value: Any) -> Columns:
         return replace(self, **{name: value})
 
     def __str__(self) -> str:

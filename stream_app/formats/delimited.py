@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
-from typing import NamedTuple, TextIO, TypeAlias
+from typing import NamedTuple, TextIO
 
 import polars as pl
 
@@ -25,7 +25,7 @@ _STRAY_QUOTE = r'(^|[\t\n])"([^"\t\n]|"")*([\t\n]|$|" *[^"\t\n ])'
 _FEW_COLUMNS = 1000
 """Beyond this, polars spends more on setting up each column than it saves."""
 
-Pick: TypeAlias = Callable[[Sequence[str | None]], dict[int, str]]
+type Pick = Callable[[Sequence[str | None]], dict[int, str]]
 """Given a header, the positions of the columns to load, and their names."""
 
 csv.field_size_limit(2**31 - 1)

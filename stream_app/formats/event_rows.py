@@ -1,7 +1,7 @@
 """Tables with an event in each row: the wire format as CSV, and the sheet that experts fill in."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import polars as pl
@@ -14,8 +14,6 @@ from stream_app.formats.delimited import ROW
 from stream_app.formats.sources import Opened, read_table
 
 PROBABILITY = "p_"  # before a label, as `export --probabilities` writes it
-
-Read = TypeVar("Read")
 
 
 def expert_sheet(queue: str, tasks: Sequence[ExpertTask]) -> pl.DataFrame:
@@ -48,7 +46,7 @@ def _event(cells: dict[str, str]) -> Event:
     return parse_event(msgspec.json.encode(fields))
 
 
-def _by_row(frame: pl.DataFrame, read: Callable[[dict[str, str]], Read]) -> dict[str, Read]:
+def _by_row[Read](frame: pl.DataFrame, read: Callable[[dict[str, str]], Read]) -> dict[str, Read]:
     found = {}
     for cells in frame.iter_rows(named=True):
         place = f"row {cells.pop(ROW)}"

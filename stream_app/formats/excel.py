@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import polars as pl
+lazy import fastexcel
 
 from stream_app.errors import InputError
 from stream_app.formats.columns import AmbiguousError, Columns, Reading, listed
@@ -19,7 +20,6 @@ _FILLED_CELL = re.compile(rb""" r=["']([A-Z]{1,3})(\d{1,9})["'][^>/]*>""")
 
 
 def read_excel(data: bytes, columns: Columns, pick: Pick) -> pl.DataFrame:
-    import fastexcel
 
     try:
         _refuse_vast_sheets(data)
@@ -30,7 +30,7 @@ def read_excel(data: bytes, columns: Columns, pick: Pick) -> pl.DataFrame:
             name: book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
             for name in ([columns.sheet] if columns.sheet else book.sheet_names)
         }
-    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error):
+    except fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error:
         raise InputError("this is an archive or a broken workbook: unpack it, or save it again") from None
     headers = {name: find_header(sheet.head(TITLE_ROWS).rows()) for name, sheet in sheets.items() if sheet.height}
     if not headers:

@@ -68,7 +68,7 @@ def _read_blocks(blocks: Callable[[], Iterable[list[str]]], pick: Pick, unit: st
         for number, line in enumerate(lines, first):
             try:
                 keys |= _decode_object(line)
-            except (msgspec.DecodeError, RecursionError):
+            except msgspec.DecodeError, RecursionError:
                 fields = _parse(line.rstrip(), number) if line.strip() else {}
                 if not isinstance(fields, dict):
                     raise InputError(f"{unit} {number} is not a JSON object") from None

@@ -31,7 +31,7 @@ def _unpack(table: Table, columns: list[str], read: Callable[..., Iterable[Field
             try:
                 for fields in read(*[parse(cell) or [] for cell in cells]):
                     yield at, {name: as_text(choice_text(value)) for name, value in fields.items()}
-            except (AttributeError, LookupError, TypeError, ValueError, RecursionError):
+            except AttributeError, LookupError, TypeError, ValueError, RecursionError:
                 raise InputError(
                     f"row {row}: {columns[0]!r} is not as the platform writes it: mend or delete it"
                 ) from None

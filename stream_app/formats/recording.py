@@ -58,7 +58,7 @@ class Recording:
         spelling = {_spelling_key(label): label for label in self.labels}
         return [spelling.get(_spelling_key(label), label) for label in labels]
 
-    def with_truth(self, truth: pl.DataFrame) -> "Recording":
+    def with_truth(self, truth: pl.DataFrame) -> Recording:
         """Use this truth in place of the file's own, spelt as the answers are. NA is none, unless it is a label."""
         true, given = truth["label"].unique().to_list(), set(self.labels)
         respelt = dict(zip(true, self.spelt(true), strict=True))

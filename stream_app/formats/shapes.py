@@ -242,7 +242,7 @@ def in_cells(sample: Sample, free: list[str], columns: Columns) -> Iterator[Read
 
 def _mostly_equal(first: list[int], second: list[int]) -> bool:
     """One damaged row should be reported, and not change how the rest is read."""
-    return sum(map(operator.eq, first, second)) >= 0.9 * len(first)
+    return sum(map(operator.eq, first, second, strict=False)) >= 0.9 * len(first)
 
 
 def _has_votes(rows: list[list[str]], name: str, workers: list[str]) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, TextIO, TypeAlias
+from typing import TYPE_CHECKING, BinaryIO, TextIO
 
 import chardet
 import polars as pl
@@ -25,8 +25,8 @@ from stream_app.formats.tables import Table
 if TYPE_CHECKING:
     import pandas
 
-Source: TypeAlias = "str | os.PathLike[str] | pl.DataFrame | pandas.DataFrame"
-Opened: TypeAlias = BinaryIO | pl.DataFrame
+type Source = "str | os.PathLike[str] | pl.DataFrame | pandas.DataFrame"
+type Opened = BinaryIO | pl.DataFrame
 
 MAX_COLUMNS = 10_000
 """In use at once. Each costs a fraction of a millisecond however few its cells."""
@@ -153,7 +153,7 @@ def _read_text(text: TextIO, columns: Columns, pick: Pick) -> Table:
     return Table("tsv" if separator == "\t" else "csv", rows)
 
 
-def _from_pandas(frame: "pandas.DataFrame") -> pl.DataFrame:
+def _from_pandas(frame: pandas.DataFrame) -> pl.DataFrame:
     """Column by column: polars' own conversion needs pyarrow, and refuses a column of mixed types."""
     if not hasattr(frame, "reset_index"):
         raise InputError("give a path, or a pandas or polars frame")

@@ -52,7 +52,7 @@ class Table:
     def filled(self, names: Iterable[str]) -> list[str]:
         return [name for name in names if self.frame[name].count()]
 
-    def with_frame(self, frame: pl.DataFrame) -> "Table":
+    def with_frame(self, frame: pl.DataFrame) -> Table:
         return replace(self, frame=frame)
 
 

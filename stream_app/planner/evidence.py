@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
+lazy from scipy.special import betaincinv  # a fifth of a second, which a plan from a given skill is spared
 
 from stream_app.errors import InputError
 from stream_app.majority import Floats
@@ -27,7 +28,6 @@ class Tally(NamedTuple):
         >>> round(Tally(right=41, answers=50).quantile(0.05, prior=1), 3)
         0.712
         """
-        from scipy.special import betaincinv  # a fifth of a second, which a plan from a given skill is spared
 
         return float(betaincinv(prior + self.right, prior + max(self.answers - self.right, 0), level))
 
@@ -54,7 +54,7 @@ class Evidence:
     """With a plateau, the pilot's own tasks, which say more than any simulated ones."""
 
     @classmethod
-    def from_gold(cls, counts: Sequence[tuple[int, int]] | dict[str, tuple[int, int]]) -> "Evidence":
+    def from_gold(cls, counts: Sequence[tuple[int, int]] | dict[str, tuple[int, int]]) -> Evidence:
         """(right, answers) for the pool or for each worker or, in a dict, for each task type."""
         pairs = list(counts.values() if isinstance(counts, dict) else counts)
         if not pairs or not all(0 <= right <= answers and answers > 0 for right, answers in pairs):

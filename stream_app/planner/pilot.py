@@ -24,7 +24,7 @@ ANONYMOUS = "(anonymous)"
 _BIASES = np.linspace(0, 1, 101).round(2)[:, None]
 
 
-def read_pilot(answers: Source, truth: "Source | None" = None, columns: Columns | None = None) -> Evidence:
+def read_pilot(answers: Source, truth: Source | None = None, columns: Columns | None = None) -> Evidence:
     """Score the answers on `truth` or the file's own gold or, with neither, on their Dawid-Skene estimate."""
     recording = read_answers(answers, columns)
     if "queue" in recording.answers.columns and recording.answers["queue"].n_unique() > 1:

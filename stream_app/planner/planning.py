@@ -15,6 +15,7 @@ from stream_app.planner.rare_class import plan_rare_class
 from stream_app.planner.recorded_votes import KNEE_GAIN
 from stream_app.planner.results import Plan, Point, Scenario, TaskType
 from stream_app.planner.shortfall import explain, find_remedies
+lazy from stream_app.planner.adaptive import forecast  # loads the engine
 
 NEW_TYPE_PERCENTILE = 25
 
@@ -71,8 +72,6 @@ def plan(job: Job, evidence: Evidence | None = None) -> Plan:
         curve=curve,
     )
     if job.adaptive:
-        from stream_app.planner.adaptive import forecast  # loads the engine
-
         return structs.replace(result, adaptive=forecast(job, pool, result, evidence.recorded if evidence else None))
     return result
 
@@ -89,7 +88,7 @@ def _points(accuracies: Floats, sampled: bool) -> list[Point]:
     columns = [accuracies.tolist()]
     if sampled:  # as if one more task had failed, so that a sample with no failure still shows an error
         columns.append(np.sqrt((accuracies * (1 - accuracies) + 1 / SAMPLED_TASKS) / SAMPLED_TASKS).tolist())
-    return list(map(Point, range(1, len(accuracies) + 1), *columns))
+    return list(map(Point, range(1, len(accuracies) + 1), *columns, strict=False))
 
 
 def _plan_task_types(job: Job, pool: Pool, evidence: Evidence) -> tuple[dict[str, TaskType], TaskType | None]:

@@ -91,7 +91,7 @@ class Pool:
     def effective_skill(self) -> float:
         return _mean(self.effective_skills)
 
-    def with_skill(self, skill: float) -> "Pool":
+    def with_skill(self, skill: float) -> Pool:
         """The same pool at another mean: everyone moves the same part of the way to 0 or to 1."""
         if skill == self.skill:
             return self

@@ -116,7 +116,12 @@ def _score(shares: Whole, votes: Whole) -> Outcome:
     answers, drawn = votes.sum(axis=1), _margins(votes) == 0
     right = (votes.argmax(axis=1) == shares.argmax(axis=1)) & ~drawn
     return Outcome(
-        float(answers.mean()), float(right.mean()), float(drawn.mean()), False, _error(answers), _error(right)
+        float(answers.mean()),
+        float(right.mean()),
+        float(drawn.mean()),
+        False,
+        _error(answers.astype(float)),
+        _error(right),
     )
 
 

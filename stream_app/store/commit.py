@@ -1,13 +1,11 @@
 """One step of a shard: where it then stands, what it writes to Redis, and what it publishes."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import cramjam
 import msgspec
 
 from stream_app.settings import Topic
-
-Value = TypeVar("Value")
 
 NEW, COPIED, READY = 0, 1, 2  # a shard's stages; see `commit/upgrade`
 
@@ -73,5 +71,5 @@ def pack(value: object) -> bytes:
     return bytes(cramjam.lz4.compress_block(msgspec.msgpack.encode(value)))
 
 
-def unpack(packed: bytes, kind: type[Value]) -> Value:
+def unpack[Value](packed: bytes, kind: type[Value]) -> Value:
     return msgspec.msgpack.decode(memoryview(cramjam.lz4.decompress_block(packed)), type=kind)

@@ -26,7 +26,7 @@ class Sample(msgspec.Struct, frozen=True):
     skills: list[float]
 
     @classmethod
-    def of(cls, time: float, status: Status, skills: list[float]) -> "Sample":
+    def of(cls, time: float, status: Status, skills: list[float]) -> Sample:
         accuracy = status.target, status.promise.bound, status.audited.value
         return cls(time, status.settled, status.answers, status.spent_on, *accuracy, status.pool_skill, skills)
 

@@ -31,7 +31,7 @@ class Lesson(msgspec.Struct, gc=False):
     changes: dict[str, tuple[bytes, bytes]] = {}
     """By table of counts: which of its integers changed, and by how much."""
     evidence: bytes = b""
-    parts: list["Lesson"] = []
+    parts: list[Lesson] = []
     """Of a rubric, for those that changed. They have only their queue, labels, changes and evidence."""
     partitions: list[int] = []
     offsets: list[int] = []

@@ -52,7 +52,7 @@ class Notes(msgspec.Struct):
     experts: ExpertWatch = msgspec.field(default_factory=ExpertWatch)
 
     @classmethod
-    def unpack(cls, value: bytes | None) -> "Notes":
+    def unpack(cls, value: bytes | None) -> Notes:
         return msgspec.json.decode(value or b"{}", type=cls)
 
     def count(self, decisions: dict[str, int], now: float) -> None:

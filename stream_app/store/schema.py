@@ -88,7 +88,7 @@ def converted(records: Table, record: np.dtype[Any]) -> Table:
 def copy_by_name(target: Table, source: Table) -> None:
     if target.ndim != source.ndim or (target.dtype.names is None) != (source.dtype.names is None):
         return
-    shared = tuple(map(slice, map(min, target.shape, source.shape)))
+    shared = tuple(map(slice, map(min, target.shape, source.shape, strict=False)))
     if target.dtype.names is None:
         target[shared] = source[shared]
     for name in set(target.dtype.names or ()) & set(source.dtype.names or ()):

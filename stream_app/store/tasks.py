@@ -53,7 +53,7 @@ class StoredTasks(NamedTuple):
     workers: Sequence[str | None]
 
     @classmethod
-    def unpack(cls, store: Store, values: Sequence[bytes]) -> "StoredTasks":
+    def unpack(cls, store: Store, values: Sequence[bytes]) -> StoredTasks:
         """There must be at least one."""
         changed, schemas, heads, entries, ids, workers, types, _ = zip(*map(_decode, values), strict=True)
         return cls(
@@ -67,7 +67,7 @@ class StoredTasks(NamedTuple):
 
     def pack(self, *parts: Iterable[dict[str, bytes]]) -> list[bytes]:
         ends = self.heads["size"].cumsum().tolist()
-        spans = list(map(slice, [0, *ends], ends))
+        spans = list(map(slice, [0, *ends], ends, strict=False))
         heads, entries = self.heads.view(f"S{_HEAD}").tolist(), self.entries.tobytes()
         bodies = [entries[span.start * _ENTRY : span.stop * _ENTRY] for span in spans]
         ids: Any = repeat(b"")

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, Literal, TypeVar, get_type_hints
+from typing import Any, Literal, get_type_hints
 
 from aiohttp import web
 from pydantic import Field
@@ -26,8 +26,6 @@ RANKED_LABELS = 500_000  # over all of them: each worker has counts for each lab
 ROWS = 50  # of a list, on one page
 SUSPECTS = 10  # the weakest workers, for an alert about the pool that names nobody
 LISTED_TASKS = 6
-
-AnyQuery = TypeVar("AnyQuery", bound=Query)
 
 
 class OverviewQuery(QueuesQuery):
@@ -62,7 +60,7 @@ class SearchQuery(QueuesQuery):
     similar: bool = False
 
 
-def known_fields(query: type[AnyQuery], fields: Mapping[str, Any]) -> AnyQuery:
+def known_fields[AnyQuery: Query](query: type[AnyQuery], fields: Mapping[str, Any]) -> AnyQuery:
     """Chat and mail programs add parameters of their own to a link."""
     return checked(query, {name: fields[name] for name in query.model_fields if name in fields})
 

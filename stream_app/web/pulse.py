@@ -33,7 +33,7 @@ class Pulse:
             looking, seconds = self._looking, self._deadline - time.monotonic()
         try:
             overdue = looking.result(max(seconds, 0))
-        except (TimeoutError, ServerError):
+        except TimeoutError, ServerError:
             return "Kafka does not answer, so no event is being decided."
         try:
             late = sum(self._reader.lag(overdue).values())

@@ -19,8 +19,8 @@ from tests.shipping.test_manifests import ROOT, compose
 pytestmark = pytest.mark.shipping
 
 DOCKERFILE = (ROOT / "deploy/Dockerfile").read_text()
-# Root runs the service as the image's user, who must be able to read the interpreter.
-PYTHON = "/usr/bin/python3" if os.geteuid() == 0 else sys.executable
+# Root runs the service as the image's user, who may not read the link to the interpreter.
+PYTHON = Path(sys.executable).resolve()
 
 
 def instruction(name):

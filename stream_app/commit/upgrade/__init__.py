@@ -17,6 +17,7 @@ from stream_app.store.commit import COPIED, NEW, READY, Head
 from stream_app.store.keys import SCHEMAS, Kind
 from stream_app.store.schema import DESCRIPTION, SCHEMA
 from stream_app.store.shard import FencedError, read_heads
+lazy from stream_app.commit.upgrade.decisions import recall_expired  # polars is large, and needed only here
 
 YIELD_SECONDS = 2  # in which another instance's upgrade must move, or this one takes over
 
@@ -60,8 +61,6 @@ def _advance(servers: Servers, on_progress: Progress) -> None:
         if replay(servers, on_progress):
             both.open(on_progress)
         if any(servers.cluster.end_offsets("decisions").values()):
-            from stream_app.commit.upgrade.decisions import recall_expired  # polars is large, and needed only here
-
             recall_expired(servers, both)
         both.commit(READY)
     close_all(both.all)

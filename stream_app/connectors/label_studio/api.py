@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
 from itertools import count
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import httpx
 import msgspec
@@ -18,8 +18,6 @@ REQUEST_TIMEOUT = 30  # seconds for one request
 PAGE = 200  # tasks; about a second of the server's time
 SWEEP_SECONDS = 600  # between readings of every task, which find deleted tasks and changes without a new time
 MARGIN = timedelta(seconds=5)  # a change becomes visible a little after its time
-
-Reply = TypeVar("Reply")
 
 
 class Project(msgspec.Struct, frozen=True):
@@ -45,10 +43,7 @@ class _Content(msgspec.Struct):
     data: dict[str, Any]
 
 
-Listed = TypeVar("Listed", Task, _Content)
-
-
-class _Page(msgspec.Struct, Generic[Listed]):
+class _Page[Listed: (Task, _Content)](msgspec.Struct):
     tasks: list[Listed]
     total: int
 
@@ -137,7 +132,7 @@ class Api:
         except KeyError as error:
             raise InputError(f"--expert: Label Studio has no user {error}: give their email or id") from None
 
-    def sibling(self, title: str) -> "Api":
+    def sibling(self, title: str) -> Api:
         """The project with this title. If there is none, it is made, with this one's questions and instructions."""
         number = self._find_project(title)
         if number is None:
@@ -174,7 +169,9 @@ class Api:
                 break
         return min(matches, default=None)
 
-    def _selected(self, ids: list[int], kind: type[_Page[Listed]], **listing: str) -> list[Listed]:
+    def _selected[Listed: (Task, _Content)](
+        self, ids: list[int], kind: type[_Page[Listed]], **listing: str
+    ) -> list[Listed]:
         page = self._list({"selectedItems": {"all": False, "included": ids}}, kind, **listing)
         if page.total > len(page.tasks):  # the server has a smaller page
             return page.tasks + self._selected(
@@ -182,7 +179,7 @@ class Api:
             )
         return page.tasks
 
-    def _list(self, query: dict[str, Any], kind: type[Reply], **listing: str) -> Reply:
+    def _list[Reply](self, query: dict[str, Any], kind: type[Reply], **listing: str) -> Reply:
         params = {**_LISTING, "project": self._project, "page_size": PAGE, "query": msgspec.json.encode(query).decode()}
         return self._read(self._authorized("GET", "tasks/", params=params | listing), kind)
 
@@ -203,7 +200,7 @@ class Api:
             cause = type(error).__name__ if isinstance(error, httpx.ProtocolError) else error
             raise ServerError(f"cannot reach Label Studio at {self.url}: {cause}") from None
 
-    def _read(self, response: httpx.Response, kind: type[Reply]) -> Reply:
+    def _read[Reply](self, response: httpx.Response, kind: type[Reply]) -> Reply:
         """An error never quotes the reply, which may echo the token."""
         if not response.is_success:
             raise ServerError(f"Label Studio at {self.url} {self._refusal(response)}")

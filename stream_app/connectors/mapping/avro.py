@@ -28,7 +28,7 @@ class AvroReader:
             config["ssl.ca.location"] = str(settings.schema_registry_ca_file)
         try:
             self._registry = SchemaRegistryClient(config)
-        except (ValueError, OSError):
+        except ValueError, OSError:
             raise InputError("schema_registry: must be a URL, and its ca_file a certificate in PEM") from None
         self._schemas: dict[bytes, Any] = {}
 

@@ -4,7 +4,7 @@ import hashlib
 import zlib
 from collections.abc import Callable
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from uuid import UUID
 
 import msgspec
@@ -13,9 +13,8 @@ from stream_app.connectors.mapping.rules import KEY, Mapping, Rule
 from stream_app.errors import InputError
 from stream_app.events import EVENT_TYPES, MAX_EVENT_BYTES, UNMAPPED
 from stream_app.settings import Settings
-
-if TYPE_CHECKING:
-    from stream_app.connectors.mapping.avro import AvroReader
+lazy from stream_app.connectors.mapping import avro
+lazy from stream_app.connectors.mapping.avro import AvroReader
 
 _MISSING: Any = object()
 _decode_json, _encode = msgspec.json.Decoder().decode, msgspec.json.Encoder().encode
@@ -42,8 +41,6 @@ class Mapper:
         self._decoders: dict[str, Callable[[bytes], Any]] = dict.fromkeys(mapping.topics, _read_json)
         self.avro: AvroReader | None = None
         if topics := [topic for topic, format in mapping.topics.items() if format == "avro"]:
-            from stream_app.connectors.mapping import avro
-
             self.avro = avro.AvroReader(settings)
             self._decoders |= dict.fromkeys(topics, self.avro)
 
@@ -107,7 +104,7 @@ class _Extractor:
                 found = record
                 for step in steps:
                     found = found[step]
-            except (LookupError, TypeError):
+            except LookupError, TypeError:
                 found = _find(record, key, steps)
             if needed and found is _MISSING:
                 raise InputError(f"{name}: the record has nothing at {'.'.join(steps)}")
@@ -128,7 +125,7 @@ def _find(record: Any, key: bytes | None, steps: list[str]) -> Any:
     try:
         for step in steps:
             record = record[int(step) if isinstance(record, list) else step]
-    except (LookupError, TypeError, ValueError):
+    except LookupError, TypeError, ValueError:
         return _MISSING
     return str(record) if type(record) is UUID else record  # Avro has such a type
 

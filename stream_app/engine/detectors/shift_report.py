@@ -75,7 +75,7 @@ def report_superseded(memory: Memory) -> tuple[str, Evidence]:
     return message, {"before": round(before, 3), "after": round(after, 3), "sample_size": round(checks)}
 
 
-def _above(weight: Floats, total: Floats, level: Floats | float, spread: float) -> Floats:
+def _above(weight: Floats | float, total: Floats | float, level: Floats | float, spread: float) -> Floats:
     return (total - level * weight) / (np.maximum(weight, 0) + NOISE / spread)
 
 

@@ -47,7 +47,7 @@ class Rubric:
     def for_kernels(self) -> tuple[State, Table, Table]:
         """Their first three arguments, valid until a memory grows."""
         states = list(map(_state_of, self.whole.parts))
-        if len(states) != len(self._states) or not all(map(operator.is_, states, self._states)):
+        if len(states) != len(self._states) or not all(map(operator.is_, states, self._states, strict=True)):
             self._states, self._placed = states, room_for(states)
             for place, state in enumerate(states):
                 place_part(self._placed, place, state)

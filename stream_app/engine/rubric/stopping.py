@@ -38,7 +38,7 @@ def weigh_parts(whole: State, parts: Table, row: int) -> None:
             calibrated *= own.confidence
     task.label = RIGHT if task.answers + task.predictions else NO_LABEL
     task.odds, task.confidence = log_odds(chance), calibrated
-    if whole.rules[0].promises and task.label != NO_LABEL:
+    if (whole.rules[0].promises or whole.rules[0].paced) and task.label != NO_LABEL:
         task.confidence = confidence(whole, float(task.odds), float(task.answers))
 
 

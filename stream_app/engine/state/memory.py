@@ -33,7 +33,7 @@ def _resized(table: Table, *shape: int) -> Array[Any]:
 class Memory:
     """Gives each new task, worker and task type a row, and grows the arrays to fit. Parts share their whole's."""
 
-    def __init__(self, queue: str, rulebook: Rulebook, whole: "Memory | None" = None) -> None:
+    def __init__(self, queue: str, rulebook: Rulebook, whole: Memory | None = None) -> None:
         labels = len(rulebook.choices)
         self.queue, self.rulebook = queue, rulebook
         self.whole = whole
@@ -68,7 +68,7 @@ class Memory:
         return self.queue.partition(SEPARATOR)[2]
 
     @property
-    def members(self) -> list["Memory"]:
+    def members(self) -> list[Memory]:
         """Its parts, and itself."""
         return [*self.parts, self]
 

@@ -77,7 +77,7 @@ class Explanation(msgspec.Struct, frozen=True):
     crowd_label: str | None
     probabilities: dict[str, float]
     steps: list[Step]
-    parts: dict[str, "Explanation"] = {}
+    parts: dict[str, Explanation] = {}
     """With several labels or questions, by name: each that has had an event. They have the labels of the steps."""
 
 

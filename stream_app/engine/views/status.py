@@ -25,7 +25,7 @@ class Accuracy(msgspec.Struct, frozen=True):
     interval: tuple[float, float]
 
     @classmethod
-    def of(cls, right: int, checked: int) -> "Accuracy":
+    def of(cls, right: int, checked: int) -> Accuracy:
         low, high = wilson_interval(right, checked)
         return cls(right, checked, _ratio(right, checked), (round(low, 4), round(high, 4)))
 

@@ -40,7 +40,7 @@ def label_table(memory: Memory, names: list[str], heads: list[Table]) -> pl.Data
 
 
 def _of_parts(rubric: Rubric, findings: Table) -> dict[str, pl.Series]:
-    columns = {}
+    columns: dict[str, pl.Series] = {}
     for asked in rubric.form.asked:
         suffix = f"_{asked.name}" * bool(asked.name)
         if not asked.ticks:

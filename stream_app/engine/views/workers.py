@@ -7,6 +7,7 @@ from typing import get_args
 
 import msgspec
 import numpy as np
+lazy from scipy.special import betaincinv  # a fifth of a second that no other view needs
 
 from stream_app.engine.compiled import entry_point
 from stream_app.engine.model.posterior import error_share
@@ -68,7 +69,6 @@ def list_workers(
     memory: Memory, sort: WorkerOrder, descending: bool, limit: int | None, confusion: bool = True
 ) -> list[Worker]:
     """The named workers who have answered. Ties are in the order of the names."""
-    from scipy.special import betaincinv  # a fifth of a second that no other view needs
 
     if sort not in get_args(WorkerOrder):
         raise InputError(f"sort: must be one of {', '.join(get_args(WorkerOrder))}")
