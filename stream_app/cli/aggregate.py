@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,7 +11,10 @@ from stream_app.cli.options import Force, PredictionsFile, TruthFile, panel_opti
 from stream_app.cli.outputs import check_outputs
 from stream_app.cli.printing import notes
 lazy from stream_app.aggregation import Aggregation
-lazy from stream_app.formats import Columns, write_csv
+lazy from stream_app.formats import write_csv
+
+if TYPE_CHECKING:
+    from stream_app.formats import Columns
 
 
 @with_columns

@@ -27,9 +27,10 @@ from stream_app.errors import InputError
 from stream_app.policy import read_policy
 lazy from stream_app.backtest import TopicRange, advice
 lazy from stream_app.backtest import backtest as run
-lazy from stream_app.formats import Columns, write_csv
+lazy from stream_app.formats import write_csv
 
 if TYPE_CHECKING:
+    from stream_app.formats import Columns
     from stream_app.settings import Settings
 
 _TOPIC = "The service's topic, in place of a file"

@@ -4,7 +4,7 @@ import time
 import webbrowser
 from pathlib import Path
 from threading import Thread
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 lazy from rich.progress import Progress
@@ -25,9 +25,12 @@ lazy from stream_app.agents.demo import (
     run_job,
     simulated_job,
 )
-lazy from stream_app.formats import Columns, read_answers, read_truth
+lazy from stream_app.formats import read_answers, read_truth
 lazy from stream_app.kafka import Cluster
 lazy from stream_app.settings import load_settings
+
+if TYPE_CHECKING:
+    from stream_app.formats import Columns
 
 
 @with_columns

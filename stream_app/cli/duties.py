@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 lazy import polars as pl
@@ -18,9 +18,12 @@ lazy from stream_app.commit.labels import latest_labels
 lazy from stream_app.commit.servers import Servers
 lazy from stream_app.formats import write_csv
 lazy from stream_app.kafka import Cluster
-lazy from stream_app.settings import Settings, Topic
+lazy from stream_app.settings import Topic
 lazy from stream_app.store import Store
 lazy from stream_app.store.reader import Reader
+
+if TYPE_CHECKING:
+    from stream_app.settings import Settings
 
 Yes = Annotated[bool, typer.Option("--yes", help="Do not ask.")]
 

@@ -2,13 +2,13 @@
 
 import inspect
 import logging
-from annotationlib import Format
 from collections.abc import Callable
 from functools import wraps
 from typing import Annotated, Any
 
 import typer
 
+from stream_app.cli.options import with_options
 from stream_app.cli.printing import notes, printable
 lazy from stream_app.formats import Columns
 
@@ -53,15 +53,7 @@ def with_columns(command: Callable[..., None]) -> Callable[..., None]:
         log.propagate = False
         command(columns=columns, **arguments)
 
-    own = [
-        parameter
-        for parameter in inspect.signature(command, annotation_format=Format.FORWARDREF).parameters.values()
-        if parameter.name != "columns"
-    ]
-    parameters = [*own, *map(_parameter, _OPTIONS)]
-    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return run
+    return with_options(run, command, "columns", map(_parameter, _OPTIONS))
 
 
 def _parameter(name: str) -> inspect.Parameter:

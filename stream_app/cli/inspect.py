@@ -1,14 +1,17 @@
 """`minanswers inspect`: how a file was understood."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from stream_app.cli.file_options import with_columns
 from stream_app.cli.options import AsJson
 from stream_app.cli.printing import console, print_json
-lazy from stream_app.formats import Columns, read_answers
+lazy from stream_app.formats import read_answers
+
+if TYPE_CHECKING:
+    from stream_app.formats import Columns
 
 _LABELS_SHOWN = 20
 

@@ -1,7 +1,9 @@
 """Options that several commands share."""
 
+import inspect
 import re
-from collections.abc import Iterator
+from annotationlib import Format
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -61,3 +63,14 @@ def naming_options(context: typer.Context) -> Iterator[None]:
         fields = rf"(^|; )({'|'.join(context.params)})(\.\d+)?:"
         message = re.sub(fields, lambda field: f"{field[1]}--{field[2].replace('_', '-')}:", str(error))
         raise InputError(message) from None
+
+
+def with_options(
+    run: Callable[..., None], command: Callable[..., None], name: str, options: Iterable[inspect.Parameter]
+) -> Callable[..., None]:
+    """Show typer `run` as the command, with these options in place of one parameter, whose type need not be loaded."""
+    own = inspect.signature(command, annotation_format=Format.FORWARDREF).parameters
+    parameters = [*(parameter for parameter in own.values() if parameter.name != name), *options]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run

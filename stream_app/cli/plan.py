@@ -24,11 +24,11 @@ from stream_app.policy import read_policy
 lazy from stream_app import planner
 lazy from stream_app.cli import plan_sources
 lazy from stream_app.cli.plan_report import print_plan
-lazy from stream_app.formats import Columns
 lazy from stream_app.kafka import Cluster, PolicyLog
 lazy from stream_app.planner.picture import save_curve
 
 if TYPE_CHECKING:
+    from stream_app.formats import Columns
     from stream_app.settings import Settings
 
 _SKILL, _TASKS, _MONEY, _RARE, _OUTPUT = "The workers' skill", "The tasks", "Money", "A rare class", "Output"

@@ -1,14 +1,13 @@
 """An option for each field of a policy, made from the model, so that a new field has one at once."""
 
 import inspect
-from annotationlib import Format
 from collections.abc import Callable
 from functools import wraps
 from typing import Annotated, Any, Literal, get_origin
 
 import typer
 
-from stream_app.cli.options import panel_option
+from stream_app.cli.options import panel_option, with_options
 from stream_app.errors import InputError
 from stream_app.policy import Policy
 
@@ -23,13 +22,7 @@ def with_policy_fields(command: Callable[..., None]) -> Callable[..., None]:
         given = {name: arguments.pop(name) for name in Policy.model_fields}
         command(flags={name: _read(name, value) for name, value in given.items() if value is not None}, **arguments)
 
-    own = [
-        parameter
-        for parameter in inspect.signature(command, annotation_format=Format.FORWARDREF).parameters.values()
-        if parameter.name != "flags"
-    ]
-    run.__signature__ = inspect.Signature([*own, *map(_parameter, Policy.model_fields)])  # type: ignore[attr-defined]
-    return run
+    return with_options(run, command, "flags", map(_parameter, Policy.model_fields))
 
 
 def merged(fields: dict[str, Any], flags: dict[str, Any]) -> dict[str, Any]:

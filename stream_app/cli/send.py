@@ -11,13 +11,14 @@ from stream_app.cli.printing import notes
 from stream_app.cli.servers import with_settings
 from stream_app.errors import InputError
 from stream_app.events import DEFAULT_QUEUE
-lazy from stream_app.formats import Columns, read_answers, read_truth
+lazy from stream_app.formats import read_answers, read_truth
 lazy from stream_app.formats.predictions import read_predictions
 lazy from stream_app.formats.wire import as_events, as_records
 lazy from stream_app.kafka import Cluster, PolicyLog, Publisher
 lazy from stream_app.policy import label_key
 
 if TYPE_CHECKING:
+    from stream_app.formats import Columns
     from stream_app.settings import Settings
 
 _SLICE = 50_000

@@ -2,14 +2,14 @@
 
 import inspect
 import time
-from annotationlib import Format
 from collections.abc import Callable
 from functools import wraps
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-lazy from stream_app.kafka import Cluster, PolicyLog
+from stream_app.kafka import Cluster, PolicyLog
+lazy from stream_app.cli.options import with_options
 lazy from stream_app.settings import load_settings
 lazy from stream_app.store import Store
 lazy from stream_app.store.reader import Reader
@@ -43,18 +43,9 @@ def with_settings(*more: str) -> Callable[[Callable[..., None]], Callable[..., N
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @wraps(command)
         def run(**arguments: Any) -> None:
-
             command(settings=load_settings(**{name: arguments.pop(name) for name in names}), **arguments)
 
-        own = [
-            parameter
-            for parameter in inspect.signature(command, annotation_format=Format.FORWARDREF).parameters.values()
-            if parameter.name != "settings"
-        ]
-        parameters = [*own, *map(_parameter, names)]
-        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        return run
+        return with_options(run, command, "settings", map(_parameter, names))
 
     return decorate
 

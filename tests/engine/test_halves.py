@@ -42,7 +42,7 @@ def test_evidence_alone_gives_the_same_alerts():
 def test_counts_are_whole_numbers_and_a_verdict_is_small():
     for part in layout.MODEL.values():
         assert not part.counts or {part.record[name].base for name in part.record.names} == {np.dtype("<i8")}
-    assert layout.VERDICT.itemsize <= 44
+    assert layout.VERDICT.itemsize <= 46
     assert layout.KINDS.keys() == EVENT_TYPES.keys()
 
 

@@ -187,7 +187,7 @@ def test_a_prediction_is_replaced_and_can_come_late():
 )
 def test_a_prediction_that_says_nothing_or_too_much_is_refused(fields, problem):
     with pytest.raises(InputError, match=problem):
-        checked(Prediction, {"task": "t", **fields})
+        Engine(Policy(labels=["a", "b"])).observe(checked(Prediction, {"task": "t", **fields}))
 
 
 @pytest.mark.parametrize("batch", [1, 100, 1000])

@@ -55,6 +55,8 @@ def step_together(
     task, own = whole.tasks[event.task], evidence[len(parts)]
     for place in range(len(evidence)):
         evidence[place].changed = False
+    for place in range(len(parts)):
+        get(parts, place, whole).tasks[event.task].hash = task.hash
     kind = entry_kind(event, whole.worker_rules[event.worker].blocked)
     replaced, has_replies = find_entry(whole, task, event, kind), kind in (ANSWER, PREDICTION, TRUTH)
     if replaced == REPEAT or (task.expired and kind not in (TRUTH, REOPEN)):
@@ -113,7 +115,7 @@ def _step_parts(
             event.label = NO_LABEL
         if event.label != SILENT:
             event.second, event.lead, event.second_lead = reply.second, reply.lead, reply.second_lead
-            event.swapped, task.hash = reply.swapped, whole.tasks[event.task].hash
+            event.swapped = reply.swapped
             event.type = whole.tasks[event.task].type or event.type
             step(part, event, kind, delivery, evidence[place])
             changed |= evidence[place].changed
