@@ -18,6 +18,8 @@ from tests.servers.real import Kafka, Redis, Serve, environment
 
 SIZES = (100_000, 1_000_000)
 ANSWERS_PER_TASK = 3
+PATHS = ["/v1/decision?task=t1", "/v1/workers", "/metrics", "/?queue=default", "/workers", "/worker?worker=w1"]
+PATHS += ["/search?q=t1", "/search?q=absent"]
 
 
 def measure(tasks: int, kafka: Kafka, redis: Redis, folder: Path) -> dict[str, float]:
@@ -59,7 +61,7 @@ def measure(tasks: int, kafka: Kafka, redis: Redis, folder: Path) -> dict[str, f
             run(arguments)
         for _ in range(2):  # the first request of a kind loads its code
             ask("/v1/events?wait=10", b'{"task": "t1", "label": "c0"}')
-            for path in ("/v1/decision?task=t1", "/v1/workers", "/metrics", "/?queue=default", "/workers"):
+            for path in PATHS:
                 ask(path)
     RedisClient.from_url(redis.url).flushall()
     run("rebuild")

@@ -116,7 +116,7 @@ class Pages:
 
     def _status(self, queue: str) -> tuple[Status, list[Listed]]:
         (status,) = self._reader.statuses(queue)
-        return status, list_alerts(status, self._incidents.known(queue), self._reader.policies.erasures)
+        return status, list_alerts(status, self._incidents(queue), self._reader.policies.erasures)
 
     def _alerts(self, query: ListQuery) -> Page:
         status, alerts = self._status(query.queue)

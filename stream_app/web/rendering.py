@@ -12,6 +12,7 @@ import jinja2
 from aiohttp import web
 from markupsafe import Markup, escape
 
+from stream_app.engine.views import Status
 from stream_app.errors import InputError, ServerError
 from stream_app.kafka import PolicyLog
 from stream_app.web.pulse import Pulse
@@ -43,6 +44,7 @@ class Renderer:
             "count": "{:,.0f}".format,
             "many": lambda count, noun: f"{count:,} {noun}{'s' * (count != 1)}",
             "words": lambda name: name.replace("_", " "),
+            "verdict": _verdict,
             "said": _said,
             "without": _without,
             "quoted": shlex.quote,
@@ -72,6 +74,14 @@ class Renderer:
 def link(path: str, **query: object) -> str:
     given = {name: value for name, value in query.items() if value not in (None, "")}
     return f"{path}?{urlencode(given, doseq=True)}" if given else path
+
+
+def _verdict(status: Status) -> tuple[str, str]:
+    """On the promise, and its colour."""
+    kept = [promise.holds for promise in (status.promise, *status.label_promises.values())]
+    if any(alert.kind == "target_at_risk" for alert in status.alerts):
+        return "At risk", "critical"
+    return ("Kept", "good") if all(kept) else ("Partly kept" if any(kept) else "Not proven", "warning")
 
 
 def _said(label: object) -> str:

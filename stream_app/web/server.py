@@ -59,7 +59,7 @@ class Web:
             yield
         finally:
             await runner.cleanup()
-            for threads in (self._threads, self._page_threads, self._poster.threads, self._pulse.thread):
+            for threads in (self._threads, self._page_threads, self._poster.threads, self._pulse.threads):
                 threads.shutdown(wait=False, cancel_futures=True)
 
     def _app(self) -> web.Application:

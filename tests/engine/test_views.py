@@ -6,6 +6,7 @@ from scipy import stats
 
 from stream_app import Answer, Close, Engine, InputError, Policy, Retract, Skip, Truth
 from stream_app.engine.model.skill import WORKER_STRENGTH
+from stream_app.engine.views import given_answers
 
 PETS = Policy(labels=["cat", "dog", "bird"], rule="fixed", answers=2, price=0.25)
 
@@ -67,6 +68,20 @@ def test_an_explanation_shows_what_does_not_count():
     assert [step.kind for step in explanation.steps] == ["blocked", "replaced", "retract", "truth"]
     assert {step.weight for step in explanation.steps} == {None}
     assert explanation.truth == "bird"
+
+
+def test_each_of_a_workers_answers_is_judged_by_the_best_that_is_known_of_its_task():
+    engine = Engine(PETS.revised(answers=3))
+    others = {"right": "", "wrong": "cat cat", "agreed": "cat cat", "outvoted": "dog dog", "open": "dog"}
+    for task, labels in (others | {"unchecked": "", "retracted": ""}).items():
+        engine.observe(Answer(task=task, worker="ann", label="cat"))
+        engine.observe_all([Answer(task=task, label=label) for label in labels.split()])
+    truths = Truth(task="right", label="cat"), Truth(task="wrong", label="bird")
+    engine.observe_all([*truths, Close(task="unchecked"), Retract(task="retracted", worker="ann")])
+    engine.policy = engine.policy.revised(blocked=["ann"])
+    engine.observe(Answer(task="ignored", worker="ann", label="cat"))
+    answers = given_answers(engine.memory, "ann")
+    assert [answer.outcome for answer in answers] == [*others, "unchecked", "retracted", "ignored"]
 
 
 def test_a_task_without_events_cannot_be_explained():

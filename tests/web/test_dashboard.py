@@ -17,6 +17,7 @@ from stream_app.agents.service import Service
 
 from stream_app import Alert, Answer, Policy, Truth
 from stream_app.kafka import PolicyLog
+from stream_app.web.pulse import Pulse
 from tests.servers.client import Client
 from tests.servers.process import eventually, require
 from tests.servers.real import Kafka
@@ -243,7 +244,7 @@ def test_a_resolved_alert_says_how_it_ended_and_a_spent_budget_is_one_current_al
     expect(page.locator(".incidents li")).to_have_text(
         [re.compile(r"spent 9.00 of its budget of 5.00"), re.compile(r"</title>.*Resolved: It settled lower", re.S)]
     )
-    assert [span["y"] for span in page.evaluate(CHART, "timeline")[0]] == ["budget", "pool shift"]
+    eventually(lambda: [span["y"] for span in page.evaluate(CHART, "timeline")[0]] == ["budget", "pool shift"])
     page.get_by_role("link", name="Budget").click()
     page.get_by_label("Budget").fill("100")
     page.keyboard.press("Enter")
@@ -269,6 +270,14 @@ def test_a_page_is_live_only_while_it_is_updated(page, pairs, client):
     expect(page.locator("#live")).to_have_text("Not live")
     expect(page.locator("#stale")).to_contain_text("out of date")
     expect(page.locator("#stale")).to_be_in_viewport()
+
+
+def test_a_service_that_is_behind_says_so_though_its_servers_answer(pairs, client):
+    pulse = Pulse(client.cluster, client.reader(), lambda: True)
+    client.send(Answer(task=1, label="cat"), Answer(task=2, label="cat"))
+    eventually(lambda: "behind: 2 of the events" in pulse.trouble())
+    with Service(client.settings).running():
+        eventually(lambda: not pulse.trouble())
 
 
 def test_while_kafka_hangs_the_pages_show_what_redis_has_and_say_so(page, real_settings, tmp_path):

@@ -16,6 +16,7 @@ let trouble = stale.textContent;
 let due = Date.now() + PAUSE; // of the next fetch
 let overdueAt = due + PATIENCE;
 let fetching = false;
+let pointed = 0;
 
 function adorn(part) {
   sources.set(part, part.outerHTML);
@@ -37,8 +38,11 @@ function replace(section, fresh) {
   targets[Math.min(focused, targets.length - 1)]?.focus({ preventScroll: true });
 }
 
-const isInUse = (section) =>
-  section.querySelector("canvas:hover") || (!getSelection().isCollapsed && getSelection().containsNode(section, true));
+/** A tooltip or a selection holds its section still, but only for a moment after the pointer has come to rest. */
+function isInUse(section) {
+  const selected = !getSelection().isCollapsed && getSelection().containsNode(section, true);
+  return Date.now() - pointed < PATIENCE && (selected || section.querySelector("canvas:hover"));
+}
 
 function show(page) {
   const fresh = [...page.querySelector("main").children];
@@ -90,6 +94,7 @@ if (live) {
     sessionStorage.paused = sessionStorage.paused !== "true";
     tick();
   });
+  main.addEventListener("pointermove", () => (pointed = Date.now()));
   document.addEventListener("visibilitychange", tick);
   setInterval(tick, 250);
   tick();
