@@ -264,7 +264,7 @@ AlertKind = Literal[
 ]
 Severity = Literal["info", "warning", "critical"]
 Evidence = dict[str, Any]
-WorkerOrder = Literal["skill", "answers", "worker"]
+WorkerOrder = Literal["skill", "answers", "worker", "lean"]
 
 
 class Decision(msgspec.Struct, frozen=True, gc=False, omit_defaults=True, repr_omit_defaults=True):

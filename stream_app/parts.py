@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from stream_app.errors import InputError
+from stream_app.events import Replies
 from stream_app.policy import NOT_APPLICABLE, Policy, Question, label_key
 
 NO, YES = "no", "yes"
@@ -78,6 +79,21 @@ def _condition(question: Question, earlier: list[Part]) -> tuple[int, list[str]]
         return None
     (name, labels), keys = question.condition, [part.key for part in earlier]
     return (keys.index(_key(name)), labels) if _key(name) in keys else (keys.index(_key(name, labels[0])), [YES])
+
+
+def in_words(label: Replies | None, most: int = 8) -> str:
+    """For people to read.
+
+    >>> in_words({"spam": "no", "kind": None, "topics": [], "pets": ["cat", "dog", "owl", "rat"]}, most=3)
+    'spam: no; topics: none; pets: cat, dog, owl and 1 more'
+    """
+    if not isinstance(label, dict | list):
+        return label or ""
+    if isinstance(label, dict):
+        label, comma = [f"{name}: {in_words(own, most)}" for name, own in label.items() if own is not None], "; "
+    else:
+        label, comma = label or ["none"], ", "
+    return comma.join(label[:most]) + f" and {len(label) - most} more" * (len(label) > most)
 
 
 def part_queue(queue: str, key: str) -> str:

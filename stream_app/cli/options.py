@@ -43,6 +43,7 @@ def time_option(help: str, panel: str | None = None) -> Any:
     return panel_option(help, panel, parser=_moment, metavar="TIME")
 
 
+Question = Annotated[str | None, typer.Option(help="Only this question, or label of a list: spam, topics/price.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace files that exist.")]
 OutFile = Annotated[Path | None, typer.Option("--out", "-o", help="A file, in place of the screen.")]

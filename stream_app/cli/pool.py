@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from stream_app.cli.options import AsJson, Queue, time_option
+from stream_app.cli.options import AsJson, Question, Queue, time_option
 from stream_app.cli.printing import notes, percent, print_json, print_table, say
 from stream_app.cli.servers import open_reader, wait_for_service, with_settings
 from stream_app.errors import InputError
@@ -28,6 +28,7 @@ def pool(
     settings: Settings,
     workers: Annotated[list[str] | None, typer.Argument(help="Only these workers.", show_default=False)] = None,
     queue: Queue = DEFAULT_QUEUE,
+    question: Question = None,
     sort: Annotated[WorkerOrder, typer.Option(help="Lowest first.")] = "skill",
     descending: Annotated[bool, typer.Option("--descending", help="Highest first.")] = False,
     limit: Annotated[int | None, typer.Option(min=1, show_default=f"{TABLE_ROWS}, or all with --json")] = None,
@@ -38,23 +39,23 @@ def pool(
     """List the workers with their skill, its interval, their answers and what they confuse."""
     reader = open_reader(settings)
     if since or until:
-        if limit or descending or sort != "skill":
+        if limit or descending or question or sort != "skill":
             raise InputError(
-                "a period's statement lists every worker by name: leave out --sort, --descending and --limit"
+                "a statement lists every worker by name: leave out --question, --sort, --descending and --limit"
             )
         _print_statement(reader, queue, workers, since, until, as_json)
         return
     if as_json:
-        print_json(reader.workers(queue, sort, descending, limit, workers or None))
+        print_json(reader.workers(queue, sort, descending, limit, workers or None, question=question))
         return
     limit = limit or TABLE_ROWS
-    listed = reader.workers(queue, sort, descending, limit + 1, workers or None)
+    listed = reader.workers(queue, sort, descending, limit + 1, workers or None, question=question)
     if not listed:
         notes.print(f"No {'such ' * bool(workers)}worker has answered in {queue!r}.")
         return
     print_table(
         ["worker", "worst confusion"],
-        ["skill", "95% interval", "answers"],
+        ["skill", "95% interval", "answers", *["lean"] * (listed[0].lean is not None)],
         [
             [
                 worker.worker + " (blocked)" * worker.blocked,
@@ -62,6 +63,7 @@ def pool(
                 percent(worker.skill),
                 "{:.0%} to {:.0%}".format(*worker.interval),
                 f"{worker.answers:,}",
+                *([] if worker.lean is None else [f"{worker.lean:+.2f}"]),
             ]
             for worker in listed[:limit]
         ],
@@ -78,7 +80,6 @@ def _print_statement(
     until: datetime | None,
     as_json: bool,
 ) -> None:
-
     cluster = Cluster(reader.store.settings)
     wait_for_service(reader, cluster)
     rows = statement(cluster, reader.policies, queue, latest_labels(cluster, reader, queue), since, until)

@@ -69,7 +69,6 @@ def unblock(
     settings: Settings, worker: Worker, queue: Queue = DEFAULT_QUEUE, reason: Reason = "", author: Author = None
 ) -> None:
     """Count a worker's answers again, from now on."""
-
     log = PolicyLog(Cluster(settings))
     policy = log.latest(queue).policy
     blocked = [name for name in policy.blocked if name != worker]
@@ -84,7 +83,6 @@ def close_idle(
     dry_run: DryRun = False,
 ) -> None:
     """Close the open tasks that have had no event for so long. Each keeps its best label."""
-
     reader = open_reader(settings)
     reader.policies.latest(queue)
     if behind := wait_for_service(reader, Cluster(settings)):
@@ -96,7 +94,6 @@ def close_idle(
 
 
 def _send(settings: Settings, events: Iterable[Event]) -> None:
-
     publisher = Publisher(Cluster(settings))
     publisher.send_events(events)
     publisher.wait()

@@ -10,7 +10,6 @@ from stream_app.policy import Policy
 
 def schema(name: Literal["event", "decision", "alert", "dead-letter", "policy"]) -> None:
     """Print a JSON Schema, generated from the model that reads or writes such records."""
-
     if name in ("event", "policy"):
         generated = TypeAdapter(Event if name == "event" else Policy).json_schema()
     else:

@@ -11,7 +11,7 @@ lazy from stream_app.kafka import Cluster
 if TYPE_CHECKING:
     from stream_app.settings import Settings
 
-LABELS_SHOWN = 10
+LABELS_SHOWN, ALERTS_SHOWN = 10, 30
 
 
 @with_settings()
@@ -21,7 +21,6 @@ def status(
     as_json: AsJson = False,
 ) -> None:
     """Show each queue's throughput, saving, accuracy and open alerts."""
-
     reader = open_reader(settings)
     statuses = reader.statuses(queue)
     if behind := sum(reader.lag(Cluster(settings).end_offsets("events")).values()):
@@ -43,13 +42,19 @@ def _print(status: Status) -> None:
     saved = f"{status.answers_saved:,} answers against {status.baseline_answers} a task"
     net = f"{status.money_saved:,.2f} saved after experts ({percent(status.saving)})"
     budget = f" of a budget of {status.budget:,.2f}" if status.budget else ""
-    recall = status.weakest_labels(LABELS_SHOWN)
+    promises = [
+        f"{name}, target {100 * status.label_targets[name]:g}%: {status.label_promises[name].summary}"
+        for name in status.weakest_promises()
+    ]
+    recalls = [f"{label}: {status.recall[label]}" for label in status.weakest_labels(len(status.recall))]
+    gravest = sorted(status.alerts, key=lambda alert: (alert.severity != "critical", alert.kind == "worker_drop"))
+    alerts = [f"{alert.kind} ({alert.severity}): {alert.message}" for alert in gravest]
     lines = [
         ("throughput", f"{status.events_per_second:,.1f} events a second in the last minute"),
         ("tasks", f"{status.settled:,} settled, {status.open:,} open"),
         ("certified", f"{percent(status.certified)} of the settled"),
         ("promise", status.promise.summary),
-        *(("promise", f"{label}: {promise.summary}") for label, promise in status.label_promises.items()),
+        *_first("promise", promises, LABELS_SHOWN),
         ("answers", f"{status.answers:,}{each}"),
         (
             "experts",
@@ -59,9 +64,14 @@ def _print(status: Status) -> None:
         ("money", f"{net}, {status.money_spent:,.2f} spent{budget}"),
         ("spent on", ", ".join(f"{source} {money:,.2f}" for source, money in status.spent_on.items())),
         ("audited", str(status.audited)),
-        *(("recall", f"{label}: {status.recall[label]}") for label in recall),
+        *_first("recall", recalls, LABELS_SHOWN),
         ("pool skill", percent(status.pool_skill)),
-        *([("alert", f"{a.kind} ({a.severity}): {a.message}") for a in status.alerts] or [("alerts", "none open")]),
+        *(_first("alert", alerts, ALERTS_SHOWN) or [("alerts", "none open")]),
     ]
     for name, text in lines:
         say(f"  {name:<11} {text}")
+
+
+def _first(name: str, texts: list[str], most: int) -> list[tuple[str, str]]:
+    rest = [f"and {len(texts) - most:,} more, which --json lists"] * (len(texts) > most)
+    return [(name, text) for text in texts[:most] + rest]

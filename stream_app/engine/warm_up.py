@@ -8,7 +8,7 @@ from stream_app.engine.runs import learn_from
 from stream_app.engine.state.layout import Evidence
 from stream_app.engine.state.sharding import shards_of
 from stream_app.engine.tasks.history import entry_rows
-from stream_app.events import Answer
+from stream_app.events import Answer, Truth
 from stream_app.policy import Policy
 
 
@@ -19,8 +19,9 @@ def compile_rubrics() -> None:
 
 
 def compile_engine() -> None:
-    engine = Engine(Policy(labels=["no", "yes"]))
+    engine = Engine(Policy(labels=["no", "yes"], ordered=True))
     engine.observe(Answer(task="task", worker="worker", label="yes"))
+    engine.observe(Truth(task="task", label="yes"))
     engine.wants("task", "worker")
     engine.explain("task")
     engine.workers()

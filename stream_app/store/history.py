@@ -27,7 +27,7 @@ class Sample(msgspec.Struct, frozen=True):
 
     @classmethod
     def of(cls, time: float, status: Status, skills: list[float]) -> Sample:
-        accuracy = status.target, status.promise.bound, status.audited.value
+        accuracy = status.promise_target, status.promise.bound, status.audited.value
         return cls(time, status.settled, status.answers, status.spent_on, *accuracy, status.pool_skill, skills)
 
 

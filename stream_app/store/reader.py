@@ -50,12 +50,13 @@ class Reader:
         self._tasks(model, tasks)
         return model.memory
 
-    def explain(self, queue: str, task: str) -> views.Explanation:
-        memory = self.load(queue, [task])
+    def explain(self, queue: str, task: str, question: str | None = None) -> views.Explanation:
+        views.part_named(memory := self.load(queue, [task]), question)
         try:
-            return views.explain(memory, task, lambda version: self.policies.version(queue, version).policy)
+            whole = views.explain(memory, task, lambda version: self.policies.version(queue, version).policy)
         except NotFoundError as error:
             raise NotFoundError(f"{error}: it has had no event") from None
+        return whole if question is None else whole.parts[question]
 
     def decisions(self, queue: str, tasks: Sequence[str]) -> list[Decision]:
         """The latest of each task that has one, in the same order."""
@@ -119,23 +120,36 @@ class Reader:
         limit: int | None,
         among: Iterable[str] | None = None,
         skip: int = 0,
+        question: str | None = None,
     ) -> list[views.Worker]:
         """Of all the queue's workers, unless `among` names some. `skip` leaves out the first of the `limit`."""
 
         def best(names: Iterable[str], confusion: bool) -> list[views.Worker]:
             found: dict[str, views.Worker] = {}  # by name, since a scan may meet one twice
             for some in self._slices(queue, names):
-                memory = self.load(queue, workers=some)
+                memory = views.part_named(self.load(queue, workers=some), question)
                 found |= {one.worker: one for one in views.list_workers(memory, sort, descending, limit, confusion)}
             return views.ranked(found.values(), sort, descending)[:limit]
 
         progress.await_learning(self.store)
+        if question is not None or sort == "lean":  # so that a wrong one is refused even if nobody has answered
+            views.list_workers(views.part_named(self._model(queue).memory, question), sort, descending, 0)
         if among is None:
             pages = model_shard(self.store, queue).scan("ZSCAN", shard_keys(queue).recent)
             among = (name.decode() for page in pages for name in page[::2])
         if limit is not None:  # confusion is dear, so only those who are shown get it
             among = [worker.worker for worker in best(among, confusion=False)[skip:]]
         return best(among, confusion=True)
+
+    def worker_by_part(self, queue: str, worker: str) -> dict[str, views.Worker]:
+        """On each question that they have replied to, their weakest first."""
+        found = [
+            (part.rulebook.part.name, own)
+            for part in self.load(queue, workers=[worker]).parts
+            for own in views.list_workers(part, "skill", False, None, confusion=False)
+            if part.rulebook.part
+        ]
+        return dict(sorted(found, key=lambda pair: pair[1].skill))
 
     def skill_shares(self, queue: str) -> list[float]:
         return self._model(queue).skill_shares()

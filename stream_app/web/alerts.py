@@ -25,6 +25,10 @@ class Listed(NamedTuple):
         return [row["worker"] for row in (evidence, *evidence.get("contributors", ())) if row.get("worker")]
 
     @property
+    def question(self) -> str | None:
+        return self.alert.evidence.get("question")
+
+    @property
     def links(self) -> dict[str, str]:
         queue, task = self.alert.queue, self.alert.evidence.get("oldest")
         workers = {worker: link("worker", queue=queue, worker=worker) for worker in self.workers}

@@ -9,7 +9,7 @@ from aiohttp import web
 from pydantic import BaseModel, ConfigDict, Field
 
 from stream_app.engine.views import Explanation, Status, Worker
-from stream_app.errors import checked
+from stream_app.errors import NotFoundError, checked
 from stream_app.events import DEFAULT_QUEUE, Decision, ExpertTask, Id, WorkerOrder
 from stream_app.formats import write_csv
 from stream_app.formats.event_rows import expert_sheet
@@ -50,6 +50,8 @@ class WaitingQuery(PageQuery):
 class WorkersQuery(QueueQuery):
     worker: Id | None = None
     """Only this worker."""
+    question: str | None = None
+    """Only their replies to this question, or label of a list: `spam`, `topics/price`."""
     sort: WorkerOrder = "skill"
     descending: bool = False
     limit: int = Field(100, ge=1, le=1000)
@@ -63,7 +65,9 @@ class Offer(msgspec.Struct):
 
 def decision(reader: Reader, query: TaskQuery) -> Decision:
     """A task's latest decision."""
-    return reader.explain(query.queue, query.task).decision
+    if not (found := reader.decisions(query.queue, [query.task])):
+        raise NotFoundError(f"the queue {query.queue!r} holds no task {query.task!r}: it has had no event")
+    return found[0]
 
 
 def explanation(reader: Reader, query: TaskQuery) -> Explanation:
@@ -101,7 +105,7 @@ def status(reader: Reader, query: QueuesQuery) -> list[Status]:
 def workers(reader: Reader, query: WorkersQuery) -> list[Worker]:
     """The workers, with their skill and confusion."""
     among = None if query.worker is None else [query.worker]
-    return reader.workers(query.queue, query.sort, query.descending, query.limit, among)
+    return reader.workers(query.queue, query.sort, query.descending, query.limit, among, question=query.question)
 
 
 class Endpoint:

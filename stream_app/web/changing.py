@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from aiohttp import web
 from pydantic import Field, StringConstraints
 
+from stream_app.engine.views import own_targets, with_target
 from stream_app.errors import InputError
 from stream_app.events import Id
 from stream_app.kafka import Cluster, PolicyLog
@@ -18,19 +19,16 @@ class Change(QueueQuery):
     block: list[Id] = Field([], max_length=100)
     unblock: Id | None = None
     target: Chance | None = None
-    label: str | None = None
-    """Whose own target it is."""
+    question: str | None = None
+    """Or label, whose own target it is."""
     budget: Money | None = None
 
     def applied(self, policy: Policy) -> Policy:
         fields: dict[str, Any] = {"budget": self.budget} if self.budget else {}
         if self.block or self.unblock:
             fields["blocked"] = [name for name in dict.fromkeys(policy.blocked + self.block) if name != self.unblock]
-        if self.target and self.label:
-            fields["label_targets"] = policy.label_targets | {self.label: self.target}
-        elif self.target:
-            fields["target"] = self.target
-        return policy.revised(**fields)
+        policy = policy.revised(**fields)
+        return with_target(policy, self.question or None, self.target) if self.target else policy
 
 
 class Confirmation(Query):
@@ -47,8 +45,10 @@ class Changer:
     def preview(self, request: web.Request) -> Page:
         change = _change(request)
         latest = self._policies.latest(change.queue)
-        changes = change.applied(latest.policy).difference_from(latest.policy)
-        values = {"queue": change.queue, "change": change, "changes": changes, "latest": latest}
+        changes = (policy := change.applied(latest.policy)).difference_from(latest.policy)
+        before, after = own_targets(latest.policy), own_targets(policy)
+        unmoved = [name for name in before if before[name] == after[name]]
+        values = {"queue": change.queue, "change": change, "changes": changes, "latest": latest, "unmoved": unmoved}
         return "change.html", values | {"typed": {}, "refusal": ""}
 
     def confirm(self, typed: dict[str, Any], request: web.Request) -> Page:

@@ -11,6 +11,7 @@ from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 
+from stream_app.engine.views import Status
 from stream_app.errors import ServerError
 from stream_app.events import AlertKind, Reason
 from stream_app.kafka import Cluster
@@ -30,7 +31,7 @@ _QUEUE_GAUGES = {
     "promise_bound_ratio": ("promise.bound", "The accuracy that audits prove."),
     "audited_accuracy_ratio": ("audited.value", "Of certified labels."),
     "certified_ratio": ("certified", "Of the settled tasks."),
-    "target_ratio": ("target", "The accuracy that the policy promises."),
+    "target_ratio": ("promise_target", "The accuracy that the policy promises. With questions, for the weakest."),
     "pool_skill_ratio": ("pool_skill", "The chance that an answer is right."),
 }
 
@@ -80,6 +81,7 @@ class Metrics(Collector):
                 if (value := attrgetter(field)(status)) is not None:
                     gauge.add_metric([status.queue], value)
             yield gauge
+        yield from _own_promises(statuses)
         decisions = CounterMetricFamily("minanswers_decisions", "One for each event.", labels=["queue", "reason"])
         answers = CounterMetricFamily("minanswers_answers", "Answers bought.", labels=["queue"])
         spent = GaugeMetricFamily("minanswers_money_spent_on", "By who was paid.", labels=["queue", "source"])
@@ -95,3 +97,20 @@ class Metrics(Collector):
             for kind in get_args(AlertKind):
                 alerts.add_metric([status.queue, kind], by_kind[kind])
         yield from (decisions, answers, spent, alerts)
+
+
+def _own_promises(statuses: list[Status]) -> list[GaugeMetricFamily]:
+    kept, bound, target = families = [
+        GaugeMetricFamily(f"minanswers_question_{name}", text, labels=["queue", "question"])
+        for name, text in [
+            ("promise_kept", "1 while audits prove the target of this question, or label."),
+            ("promise_bound_ratio", "The accuracy that audits prove for it."),
+            ("target_ratio", "The accuracy that the policy promises for it."),
+        ]
+    ]
+    for status in statuses:
+        for name, promise in status.label_promises.items():
+            kept.add_metric([status.queue, name], promise.holds)
+            bound.add_metric([status.queue, name], promise.bound)
+            target.add_metric([status.queue, name], status.label_targets[name])
+    return families

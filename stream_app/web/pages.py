@@ -8,9 +8,10 @@ from typing import Any, Literal, get_type_hints
 from aiohttp import web
 from pydantic import Field
 
-from stream_app.engine.views import Status
+from stream_app.engine.views import Explanation, Status, own_targets
 from stream_app.errors import NotFoundError, checked
 from stream_app.events import Id, WorkerOrder
+from stream_app.policy import Policy
 from stream_app.store.history import PERIODS, Sample, read_history
 from stream_app.store.model import model_shard
 from stream_app.store.reader import Reader
@@ -26,6 +27,7 @@ RANKED_LABELS = 500_000  # over all of them: each worker has counts for each lab
 ROWS = 50  # of a list, on one page
 SUSPECTS = 10  # the weakest workers, for an alert about the pool that names nobody
 LISTED_TASKS = 6
+LISTED_PARTS = 15  # of a task, unless all are asked for
 
 
 class OverviewQuery(QueuesQuery):
@@ -36,7 +38,11 @@ class ListQuery(QueueQuery):
     offset: int = Field(0, ge=0, le=10**12)
 
 
-class PoolQuery(ListQuery):
+class QuestionQuery(ListQuery):
+    question: str | None = None
+
+
+class PoolQuery(QuestionQuery):
     worker: Id | None = None
     sort: WorkerOrder = "skill"
     descending: bool = False
@@ -47,8 +53,9 @@ class WorkerQuery(QueueQuery):
     worker: Id
 
 
-class StepsQuery(TaskQuery, ListQuery):
-    pass
+class StepsQuery(TaskQuery, QuestionQuery):
+    every: bool = False
+    """Question, however many."""
 
 
 class AlertQuery(QueueQuery):
@@ -73,6 +80,7 @@ class Pages:
         pages: dict[str, Callable[[Any], Page]] = {
             "/": self._overview,
             "/queues": self._queues,
+            "/promises": self._promises,
             "/alerts": self._alerts,
             "/alert": self._alert,
             "/workers": self._workers,
@@ -118,6 +126,9 @@ class Pages:
         (status,) = self._reader.statuses(queue)
         return status, list_alerts(status, self._incidents(queue), self._reader.policies.erasures)
 
+    def _promises(self, query: ListQuery) -> Page:
+        return "promises.html", _paging(query) | {"status": self._reader.statuses(query.queue)[0]}
+
     def _alerts(self, query: ListQuery) -> Page:
         status, alerts = self._status(query.queue)
         return "alerts.html", _paging(query) | {"status": status, "alerts": alerts}
@@ -129,19 +140,22 @@ class Pages:
             raise NotFoundError("there is no such alert among the open and the recent ones")
         if not (among := listed.workers) and listed.alert.kind in ("pool_shift", "answers_per_task", "target_at_risk"):
             among = reader.recent_workers(queue, self._most_ranked(queue))
-        workers = reader.workers(queue, "skill", False, SUSPECTS, among)
-        return "alert.html", {"queue": queue, "status": status, "listed": listed, "workers": workers}
+        workers = reader.workers(queue, "skill", False, SUSPECTS, among, question=listed.question)
+        policy = reader.policies.latest(queue).policy
+        return "alert.html", {"queue": queue, "status": status, "listed": listed, "workers": workers} | _targets(policy)
 
     def _most_ranked(self, queue: str) -> int:
-        return min(RANKED_WORKERS, RANKED_LABELS // len(self._reader.rulebook(queue).policy.labels))
+        return min(RANKED_WORKERS, RANKED_LABELS // self._reader.rulebook(queue).all_labels)
 
     def _workers(self, query: PoolQuery) -> Page:
         reader, queue, most = self._reader, query.queue, self._most_ranked(query.queue)
         if query.worker:
             raise web.HTTPFound(link("worker", queue=queue, worker=query.worker))
         among = None if query.everyone else reader.recent_workers(queue, most)
-        workers = reader.workers(queue, query.sort, query.descending, query.offset + ROWS + 1, among, query.offset)
-        values = {"workers": workers, "sampled": most if among and len(among) == most else None}
+        end, question = query.offset + ROWS + 1, query.question or None
+        workers = reader.workers(queue, query.sort, query.descending, end, among, query.offset, question)
+        questions = [own.part.name for own in reader.rulebook(queue).parts if own.part]
+        values = {"workers": workers, "questions": questions, "sampled": most if among and len(among) == most else None}
         return "workers.html", _paging(query) | values
 
     def _worker(self, query: WorkerQuery) -> Page:
@@ -156,6 +170,7 @@ class Pages:
             "queue": queue,
             "name": name,
             "worker": worker,
+            "by_part": reader.worker_by_part(queue, name),
             "blocked": blocked,
             "first_seen": first_seen,
             "answers": answers,
@@ -164,8 +179,11 @@ class Pages:
         }
 
     def _task(self, query: StepsQuery) -> Page:
-        explanation = self._reader.explain(query.queue, query.task)
-        return "task.html", _paging(query) | {"explanation": explanation}
+        explanation = self._reader.explain(query.queue, query.task, query.question)
+        parts = list(explanation.parts.items())
+        if len(parts) > LISTED_PARTS and not query.every:
+            parts = sorted(parts, key=lambda pair: _dullness(pair[1]))[:LISTED_PARTS]
+        return "task.html", _paging(query) | {"explanation": explanation, "parts": parts}
 
     def _search(self, query: SearchQuery) -> Page:
         """An id may be pasted with spaces around it, or with the quotes that it has in an alert."""
@@ -183,11 +201,22 @@ class Pages:
             partial_kinds += [kind] * (not is_all)
         return "search.html", {"asked": query.q, "found": list(dict.fromkeys(found)), "partial": partial_kinds}
 
-    def _policy(self, query: ListQuery) -> Page:
+    def _policy(self, query: QuestionQuery) -> Page:
         log = self._reader.policies
         versions = log.versions(query.queue)
         shown = [(one, log.difference(one)) for one in versions[::-1][query.offset : query.offset + ROWS]]
-        return "policy.html", _paging(query) | {"latest": versions[-1], "versions": shown}
+        return "policy.html", _paging(query) | {"latest": versions[-1], "versions": shown} | _targets(
+            versions[-1].policy
+        )
+
+
+def _targets(policy: Policy) -> dict[str, Any]:
+    return {"targets": {"": policy.target} | {name: own.share for name, own in own_targets(policy).items()}}
+
+
+def _dullness(part: Explanation) -> tuple[bool, bool, bool, float]:
+    """What a truth corrected comes first, then what is open, and then the least sure."""
+    return part.crowd_right is not False, part.standing != "open", not part.decision.label, part.decision.confidence
 
 
 def missing(request: web.Request) -> Page:

@@ -15,6 +15,8 @@ from markupsafe import Markup, escape
 from stream_app.engine.views import Status
 from stream_app.errors import InputError, ServerError
 from stream_app.kafka import PolicyLog
+from stream_app.parts import in_words
+from stream_app.policy import Question
 from stream_app.web.pulse import Pulse
 from stream_app.web.replies import status_of
 
@@ -45,7 +47,8 @@ class Renderer:
             "many": lambda count, noun: f"{count:,} {noun}{'s' * (count != 1)}",
             "words": lambda name: name.replace("_", " "),
             "verdict": _verdict,
-            "said": _said,
+            "said": in_words,
+            "by_field": _by_field,
             "without": _without,
             "quoted": shlex.quote,
             "prose": prose,
@@ -76,19 +79,25 @@ def link(path: str, **query: object) -> str:
     return f"{path}?{urlencode(given, doseq=True)}" if given else path
 
 
-def _verdict(status: Status) -> tuple[str, str]:
-    """On the promise, and its colour."""
-    kept = [promise.holds for promise in (status.promise, *status.label_promises.values())]
-    if any(alert.kind == "target_at_risk" for alert in status.alerts):
+def _verdict(status: Status, name: str | None = None) -> tuple[str, str]:
+    """On the queue's promises, or on that of one question or label; and its colour."""
+    promises = [status.label_promises[name]] if name else [status.promise, *status.label_promises.values()]
+    kept = [promise.holds for promise in promises]
+    risks = [alert.evidence.get("question") for alert in status.alerts if alert.kind == "target_at_risk"]
+    if name in risks or (risks and not name):
         return "At risk", "critical"
     return ("Kept", "good") if all(kept) else ("Partly kept" if any(kept) else "Not proven", "warning")
 
 
-def _said(label: object) -> str:
-    """A label, several, or either by question."""
-    if isinstance(label, dict):
-        return "; ".join(f"{question}: {_said(reply) or NOTHING}" for question, reply in label.items())
-    return ", ".join(label) or "none" if isinstance(label, list) else str(label or "")
+def _by_field(changes: dict[str, tuple[Any, Any]]) -> dict[str, tuple[Any, Any]]:
+    """A policy's differences, with each of a question's fields on its own."""
+    before, after = (side or {} for side in changes.get("questions", ({}, {})))
+    unset, fields = Question().model_dump(), {}
+    for name, question in after.items():
+        for field, value in question.items():
+            if value != (earlier := before.get(name, unset)[field]):
+                fields[f"questions.{name}.{field}"] = earlier if name in before else None, value
+    return {name: change for name, change in changes.items() if name != "questions"} | fields
 
 
 def _without(entries: Any, others: Any) -> Any:

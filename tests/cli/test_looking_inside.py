@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import time
 from types import SimpleNamespace
 
@@ -14,6 +15,7 @@ from stream_app import Answer, Engine, Policy, Retract, Truth
 from stream_app.cli import servers
 from stream_app.commit import labels
 from stream_app.store import reader
+from tests.rubrics import REVIEW
 from tests.servers.client import Client
 from tests.servers.real import environment
 
@@ -72,6 +74,26 @@ def test_the_commands_show_what_the_library_shows(service, minanswers):
         run = minanswers(command)
         assert run.status == 2
         assert problem in run.err
+
+
+def test_the_commands_show_each_question_and_stay_short_with_many(service, client, minanswers):
+    client.set_policy(REVIEW, "reviews")
+    client.set_policy(Policy(labels=range(200), multiple=True), "tags")
+    said = {"ann": {"spam": "no", "stars": 5}, "bob": {"spam": "no", "topics": []}}
+    client.send(Truth(queue="reviews", task="t", label={"stars": 3}))
+    client.send(*(Answer(queue="reviews", task="t", worker=worker, label=label) for worker, label in said.items()))
+    client.decisions(len(EVENTS) + 3)
+
+    explained = minanswers("explain t --queue reviews").out
+    for line in (r"spam +no +\w+ +no \(2\) ", "kind +does not apply", "ann +spam: no; stars: 5", "topics: none"):
+        assert re.search(line, explained)
+    assert "bob" not in minanswers("explain t --queue reviews --question stars").out
+    assert "unknown question 'star'" in minanswers("explain t --queue reviews --question star").err
+    header, only = minanswers("pool --queue reviews --question stars --sort lean").out.splitlines()
+    assert (header.split()[-1], only.split()[0], only.split()[-1][0]) == ("lean", "ann", "+")
+    assert "stars, target 95%: " in minanswers("status --queue reviews").out
+    status = minanswers("status --queue tags").out
+    assert (status.count("and 190 more"), len(status.splitlines()) < 40) == (2, True)
 
 
 def test_export_has_each_final_label_once_also_after_its_task_expired(

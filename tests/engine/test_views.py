@@ -6,7 +6,8 @@ from scipy import stats
 
 from stream_app import Answer, Close, Engine, InputError, Policy, Retract, Skip, Truth
 from stream_app.engine.model.skill import WORKER_STRENGTH
-from stream_app.engine.views import given_answers
+from stream_app.engine.views import given_answers, with_target
+from tests.rubrics import REVIEW
 
 PETS = Policy(labels=["cat", "dog", "bird"], rule="fixed", answers=2, price=0.25)
 
@@ -187,3 +188,84 @@ def test_status_lists_an_alert_until_it_is_resolved():
 def test_an_empty_queue_has_a_status():
     status = Engine(PETS).status()
     assert (status.settled, status.saving, status.certified, status.audited.value) == (0, None, None, None)
+
+
+STARS = Policy(labels=[1, 2, 3, 4, 5], ordered=True, tolerance=1, rule="fixed", answers=3)
+HAM = {"spam": "no", "topics": ["cats"], "stars": "4"}
+SCAM = {"spam": "yes", "kind": "scam", "topics": [], "stars": "1"}
+
+
+def reviewed(policy=REVIEW, **replies):
+    engine = Engine(policy)
+    engine.observe_all([Answer(task="t", worker=worker, label=label) for worker, label in replies.items()])
+    return engine
+
+
+def test_a_rating_within_the_tolerance_is_right():
+    engine = Engine(STARS)
+    for truth in (3, 4, 5):
+        engine.observe_all([Answer(task=truth, worker=worker, label=3) for worker in ("ann", "bob", "cy")])
+        engine.observe(Truth(task=truth, label=truth))
+    for own in (2, 1):
+        engine.observe_all([Answer(task=own, worker="ann", label=own), *[Answer(task=own, label=3)] * 9])
+    outcomes = [answer.outcome for answer in given_answers(engine.memory, "ann")]
+    assert outcomes == ["right", "right", "wrong", "agreed", "outvoted"]
+    near, far = engine.explain(4), engine.explain(5)
+    assert (near.crowd_right, near.steps[0].right, far.crowd_right, far.steps[0].right) == (True, True, False, False)
+    assert near.why.count("'3' is within the tolerance") == far.why.count("'3' was wrong") == 1
+
+
+def test_workers_can_be_ranked_by_their_lean():
+    engine = Engine(STARS)
+    for worker, label in {"kind": 4, "harsh": 2, "fair": 3}.items():
+        graded(engine, worker, 3, [label] * 10)
+    assert [worker.worker for worker in engine.workers("lean")] == ["harsh", "fair", "kind"]
+    with pytest.raises(InputError, match="only ordered labels"):
+        Engine(PETS).workers("lean")
+
+
+def test_an_explanation_has_each_questions_standing_and_each_workers_replies():
+    agreeing = {worker: {"spam": "no", "topics": ["cats"]} for worker in "abcdef"}
+    explanation = reviewed(**agreeing).explain("t")
+    assert [step.label for step in explanation.steps] == list(agreeing.values())
+    assert {name: (part.decision.label, part.standing) for name, part in explanation.parts.items()} == {
+        "spam": ("no", "enough"),
+        "kind": (None, "does not apply"),
+        "topics/cats": ("yes", "enough"),
+        "topics/dogs": ("no", "enough"),
+        "topics/owls": ("no", "enough"),
+        "stars": (None, "open"),
+    }
+    assert explanation.parts["spam"].decision.confidence == explanation.decision.confidences["spam"]
+    assert {part.decision.queue for part in explanation.parts.values()} == {"default"}
+
+
+@pytest.mark.parametrize(("stars", "right"), [("5", True), ("2", False)])
+def test_a_rubrics_answers_are_judged_part_by_part(stars, right):
+    engine = reviewed(REVIEW.revised(rule="fixed", answers=5), ann=SCAM, **dict.fromkeys("bcde", HAM))
+    engine.observe(Truth(task="t", label=HAM | {"stars": stars}))
+    explanation = engine.explain("t")
+    assert (explanation.crowd_label, explanation.truth) == (HAM, HAM | {"kind": None, "stars": stars})
+    assert (explanation.crowd_right, "corrected stars." in explanation.why) == (right, not right)
+    assert [step.right for step in explanation.steps] == [False, *[right] * 4, True]
+    (ann,), (bob,) = (given_answers(engine.memory, worker) for worker in ("ann", "b"))
+    assert (ann.label, ann.outcome, bob.label, bob.outcome) == (SCAM, "wrong", HAM, "right" if right else "wrong")
+    assert [name for name, outcome in ann.parts.items() if outcome == "right"][:2] == ["topics/dogs", "topics/owls"]
+
+
+def test_anonymous_replies_are_never_shown_beside_anothers_event():
+    engine = Engine(REVIEW)
+    engine.observe_all([Answer(task="whole", label=label) for label in (HAM, HAM | {"topics": []})])
+    engine.observe_all([Answer(task="split", label=label) for label in ({"spam": "no"}, {"stars": 1})])
+    assert [step.label for step in engine.explain("whole").steps] == [HAM, HAM | {"topics": []}]
+    assert [step.label for step in engine.explain("split").steps] == [None, None]
+
+
+def test_the_weakest_promise_is_shown_with_its_own_target():
+    policy = with_target(with_target(REVIEW, "topics", 0.8), "topics/owls", 0.99)
+    assert (policy.questions["topics"].target, policy.questions["topics"].label_targets) == (0.8, {"owls": 0.99})
+    status = Engine(policy).status()
+    assert list(status.label_targets.values()) == [0.95, 0.95, 0.8, 0.8, 0.99, 0.95]
+    assert (status.target, status.promise_target, status.weakest_promises()[0]) == (0.95, 0.99, "topics/owls")
+    tags = Policy(labels=["Cat", "dog"], multiple=True, label_targets={"cat": 0.9})
+    assert with_target(tags, "Cat", 0.8).label_targets == {"cat": 0.8}

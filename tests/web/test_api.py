@@ -3,7 +3,9 @@ import json
 import random
 import re
 from concurrent.futures import ThreadPoolExecutor
+from itertools import batched, count
 from pathlib import Path
+from statistics import fmean
 
 import jsonschema
 import openapi_spec_validator
@@ -13,6 +15,7 @@ from stream_app.agents.service import Service
 
 from stream_app import Answer, Engine, Policy, Truth
 from stream_app.events import parse_event
+from tests.rubrics import REVIEW, reviews
 from tests.servers.client import Client
 from tests.servers.http_client import Http
 from tests.servers.process import eventually
@@ -112,16 +115,26 @@ def test_wants_answers_as_the_library_does_while_events_flow_and_from_any_instan
     assert 100 < sum(ours) < 350
 
 
-def test_replies_match_the_openapi_document(pairs, http):
+@pytest.mark.parametrize(
+    ("policy", "label", "chances"),
+    [
+        (Policy(labels=["cat", "dog"]), "cat", {"cat": 0.6}),
+        (Policy(labels=["cat", "dog"], multiple=True), [], {"cat": 0.6}),
+        (REVIEW, {"spam": "no", "kind": None, "topics": ["cats"], "stars": 4}, {"spam": {"no": 0.6}}),
+    ],
+    ids=["one label", "several", "questions"],
+)
+def test_replies_match_the_openapi_document(http, client, policy, label, chances):
+    client.set_policy(policy.revised(rule="fixed", answers=2, audit_share=1))
     document = http.get("/openapi.json").json
     openapi_spec_validator.validate(document)
 
     def check(value, described):
         jsonschema.validate(value, {**document, **described["content"]["application/json"]["schema"]})
 
-    post, events = document["paths"]["/v1/events"]["post"], [answer(1, "ann"), {"type": "close", "task": 2}]
-    events += [{"type": "prediction", "task": 3, "probabilities": {"cat": 0.6}, "paid": 0.01}]
-    events += [answer(4, "ann"), answer(4, "bob")]
+    post, events = document["paths"]["/v1/events"]["post"], [answer(1, "ann", label), {"type": "close", "task": 2}]
+    events += [{"type": "prediction", "task": 3, "probabilities": chances, "paid": 0.01}]
+    events += [answer(4, "ann", label), answer(4, "bob", label), {"type": "truth", "task": 1, "label": label}]
     check(events, post["requestBody"])
     check(http.post(events, wait=60).json, post["responses"]["200"])
     gets = {
@@ -134,6 +147,48 @@ def test_replies_match_the_openapi_document(pairs, http):
         reply = http.get(path, **{p["name"]: 1 for p in get["parameters"] if p["required"]})
         assert (reply.status, bool(reply.json)) == (200, True)
         check(reply.json, get["responses"]["200"])
+
+
+def test_a_platform_asks_only_the_open_questions_until_each_promise_is_kept(http, client):
+    client.set_policy(REVIEW.revised(target=0.8, audit_share=0.5))
+    finals, some = {}, {task.name: task for task in reviews(300)}
+
+    def post(events):
+        decisions = http.post(events, wait=60).json["decisions"]
+        finals.update((decision["task"], decision) for decision in decisions)
+        return {decision["task"]: decision["open"] for decision in decisions if decision["action"] == "continue"}
+
+    def reply(task, turn, questions):
+        given = some[task].answers[turn]
+        label = {question: given.label[question] for question in questions}
+        return answer(task, given.worker, label if any(own is not None for own in label.values()) else given.label)
+
+    for batch in batched(some, 50, strict=True):
+        wanted, turns = dict.fromkeys(batch, tuple(REVIEW.questions)), count()
+        while wanted:
+            turn = next(turns)
+            wanted = post([reply(task, turn, questions) for task, questions in wanted.items()])
+        waiting = [one["task"] for one in http.get("/v1/experts").json]
+        post([{"type": "truth", "task": task, "label": some[task].truth} for task in waiting])
+
+    (status,) = http.get("/v1/status").json
+    assert (status["settled"], status["open"], status["awaiting_expert"]) == (300, 0, 0)
+    assert [promise["holds"] for promise in status["label_promises"].values()] == [True] * 6
+    crowds = [(d["label"], some[task].truth) for task, d in finals.items() if not d["gold"] and d["certified"]]
+    assert len(crowds) > 50
+    assert fmean(label["spam"] == truth["spam"] for label, truth in crowds) >= 0.8
+    assert fmean(abs(int(label["stars"]) - int(truth["stars"])) <= 1 for label, truth in crowds) >= 0.8
+    replies = [sum(w["answers"] for w in http.get("/v1/workers", question=q).json) for q in ("spam", "stars")]
+    assert min(replies) < max(replies) <= status["answers"]
+    assert 'minanswers_question_target_ratio{question="topics/owls",queue="default"} 0.8' in http.get("/metrics").text
+
+    for refused, cause in [
+        (http.post(answer(1, "ann", {"span": "no"})), "unknown question 'span'"),
+        (http.post(answer(1, "ann", "no")), "takes an object"),
+        (http.get("/v1/workers", question="topics"), "'topics/cats'"),
+        (http.get("/v1/workers", question="spam", sort="lean"), "only ordered labels"),
+    ]:
+        assert (refused.status, cause in refused.json["error"]) == (400, True), refused
 
 
 def test_metrics_count_decisions_and_name_no_worker_or_task(pairs, http, client):
@@ -159,7 +214,7 @@ def test_metrics_count_decisions_and_name_no_worker_or_task(pairs, http, client)
 
 @pytest.mark.parametrize("file", ["grafana-dashboard.json", "rules.yml"])
 def test_each_metric_and_label_that_is_shipped_in_a_query_exists(http, client, file):
-    client.set_policy(Policy(labels=["cat", "dog"], target=0.6, audit_share=1))
+    client.set_policy(Policy(labels=["cat", "dog"], target=0.6, label_targets={"dog": 0.7}, audit_share=1))
     for start in range(0, 100, 20):
         tasks = range(start, start + 20)
         http.post([answer(task, worker) for task in tasks for worker in "abcde"], wait=60)

@@ -24,6 +24,7 @@ from tests.servers.real import Kafka
 
 QUIET = "--disable-gpu --disable-quic --disable-background-networking --disable-component-update --disable-sync"
 NASTY = "</title><img src=x>'\"&{{7*7}}"
+ODD = "<img src=x>&pet"  # a question's name has no slash
 CHART = "kind => Chart.getChart(document.querySelector(`[data-kind=${kind}]`)).data.datasets.map(one => one.data)"
 
 expect.set_options(timeout=30_000)
@@ -50,6 +51,14 @@ def page(browser):
 
 def fits(page):
     return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def follow(link, heading):
+    link.click()
+    expect(link.page.locator("h1")).to_contain_text(heading)
+    link.page.wait_for_load_state()
+    assert fits(link.page), heading
+    assert link.page.locator("img[src=x]").count() == 0
 
 
 def search(page, text):
@@ -92,13 +101,6 @@ def test_from_an_alert_to_the_worker_to_a_task_to_the_remedy(page, http, client,
         expect(page.locator(f"#{tile} .figure")).to_be_in_viewport(ratio=1)
     expect(page.locator("#spent")).to_contain_text("Crowd 375.00")
 
-    def follow(link, heading):
-        link.click()
-        expect(page.locator("h1")).to_contain_text(heading)
-        page.wait_for_load_state()
-        assert fits(page), heading
-        assert page.locator("img[src=x]").count() == 0
-
     follow(page.locator("#firing").get_by_role("link", name="Worker drop"), "Worker drop")
     assert "`" not in page.locator("main").inner_text()
     follow(page.locator("#message").get_by_role("link", name=NASTY), f"Worker {NASTY}")
@@ -125,6 +127,64 @@ def test_from_an_alert_to_the_worker_to_a_task_to_the_remedy(page, http, client,
     assert target.policy.difference_from(block.policy) == {"target": (0.95, 0.975)}
     follow(page.get_by_role("link", name="Alerts", exact=True), "Alerts")
     expect(page.locator("#alerts")).to_contain_text(f"Resolved: Worker {NASTY} is blocked.")
+
+
+@pytest.mark.parametrize("partitions", [1])
+@pytest.mark.parametrize("width", [1280, 375], ids=["desktop", "phone"])
+def test_from_an_alert_on_one_question_to_its_replies_and_its_target(page, http, client, width):
+    stars = {"labels": [1, 2, 3, 4, 5], "ordered": True, "tolerance": 1}
+    client.set_policy(Policy(questions={"stars": stars, ODD: {"labels": ["cat", "dog"]}}))
+    events = []
+    for task in range(150):
+        truth = {"stars": 2 + task % 2, ODD: ["cat", "dog"][task % 2]}
+        slack = {"stars": truth["stars"] + 1, ODD: ["cat", "dog"][(task + (task >= 60)) % 2]}
+        events.append(Truth(task=f"t{task}", label=truth))
+        events += [Answer(task=f"t{task}", worker=w, label=slack if w == "e" else truth) for w in "abcde"]
+    client.send(*events)
+    client.decisions(len(events))
+    page.set_viewport_size({"width": width, "height": 700})
+    page.goto(http.url)
+
+    follow(page.locator("#firing").get_by_role("link", name="Worker drop"), f"Worker drop on {ODD}")
+    follow(page.locator("#workers").get_by_role("link", name="e"), "Worker e")
+    expect(page.locator("#lean")).to_contain_text(re.compile(r"\+0\.\d+ high"))
+    expect(page.locator("#questions a")).to_have_count(2)
+    expect(page.locator("#answers td:has(.pill)")).to_have_text([f"wrong on {ODD}"] * 20)  # the stars are near enough
+    follow(page.get_by_role("link", name="t149"), "Task t149")
+    expect(page.locator("#parts .replies")).to_have_text(["3: a, b, c, d", "4: e", "cat: e", "dog: a, b, c, d"])
+    expect(page.locator(".wrong")).to_have_text(["cat", f"stars: 4; {ODD}: cat"])
+    follow(page.locator("#parts").get_by_role("link", name="stars"), "Task t149, on stars")
+    expect(page.locator("#steps tr")).to_have_count(7)
+    expect(page.locator(".wrong")).to_have_count(0)
+
+    follow(page.get_by_role("link", name="Overview"), "default")
+    follow(page.get_by_role("link", name="Each question's promise"), "Promises")
+    follow(page.locator("tr", has_text=ODD).get_by_role("link"), "Policy")
+    page.get_by_label("Target, %").fill("99")
+    follow(page.get_by_role("button", name="Change the target…"), "Change the target?")
+    expect(page.locator("dl")).to_have_text(f"questions.{ODD}.target 99%")
+    confirm(page, "Change the target", "it matters most")
+    page.get_by_label("Target, %").fill("90")
+    follow(page.get_by_role("button", name="Change the target…"), "Change the target?")
+    expect(page.locator("main")).to_contain_text(f"keep a target of their own: {ODD}.")
+    policy = PolicyLog(client.cluster).latest("default").policy
+    assert (policy.target, [question.target for question in policy.questions.values()]) == (0.95, [None, 0.99])
+
+
+def test_two_hundred_labels_leave_the_pages_short_and_all_within_reach(page, http, client):
+    client.set_policy(Policy(labels=[f"tag{n}" for n in range(200)], multiple=True, label_targets={"tag77": 0.99}))
+    client.send(*(Answer(task=1, worker=w, label=["tag5", "tag150"][: 1 + w % 2]) for w in range(4)))
+    client.decisions(4)
+    page.goto(http.url)
+    expect(page.locator("#promise")).to_be_in_viewport(ratio=1)
+    follow(page.get_by_role("link", name="Each label's promise"), "Promises")
+    expect(page.locator("td").first).to_have_text("tag77")
+    expect(page.locator(".pager")).to_contain_text("1 to 50 of 200")
+    page.goto(f"{http.url}/task?task=1")
+    expect(page.locator("#parts tr")).to_have_count(16)
+    expect(page.locator("#parts td").first).to_have_text("tag150")
+    page.get_by_role("link", name="see all 200").click()
+    expect(page.locator("#parts tr")).to_have_count(201)
 
 
 def test_the_workers_of_a_pool_shift_are_blocked_together_and_not_over_anothers_change(page, pairs, http, client):
@@ -239,6 +299,7 @@ def test_a_resolved_alert_says_how_it_ended_and_a_spent_budget_is_one_current_al
     shift = Alert("1", "default", "pool_shift", "shift:1", "firing", "warning", NASTY, {})
     publish(client, shift, shift.ended("It settled lower."), shift)
     client.set_policy(pairs.revised(budget=5))
+    eventually(lambda: http.get("/v1/status").json[0]["budget"])
     client.send(*(Answer(task=task, worker="ann", label="cat") for task in range(9)))
     page.goto(f"{http.url}/alerts")
     expect(page.locator(".incidents li")).to_have_text(

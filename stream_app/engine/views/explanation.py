@@ -1,25 +1,30 @@
 """Why a task stands where it does."""
 
 import math
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
-from functools import partial
+from functools import cache
+from typing import Literal
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from stream_app.engine import batch
 from stream_app.engine.compiled import entry_point
 from stream_app.engine.model.posterior import weigh_answers
 from stream_app.engine.promise.records import ESCALATION
 from stream_app.engine.record import Table
+from stream_app.engine.rubric import records
 from stream_app.engine.rubric.rubric import Rubric
 from stream_app.engine.state import layout
 from stream_app.engine.state.layout import BASIS_POINTS
 from stream_app.engine.state.memory import Memory
 from stream_app.engine.tasks import lifecycle
+from stream_app.engine.views.replies import all_right, as_replies, counts_as_right
 from stream_app.errors import NotFoundError
-from stream_app.events import Decision
+from stream_app.events import Decision, Replies
 from stream_app.parts import parts_of
 from stream_app.policy import Policy
 from stream_app.soft_labels import around_confidence
@@ -46,6 +51,15 @@ _OPENINGS = {
     "disputed": "No longer certified, as a late answer disputed it. ",
     "escalated": "Sent to an expert, which costs less than more answers or the risk of an error. ",
 }
+
+Standing = Literal["open", "enough", "certified", "does not apply"]
+_STANDINGS: dict[int, Standing] = {
+    records.OPEN: "open",
+    records.ENOUGH: "enough",
+    records.CERTIFIED: "certified",
+    records.IDLE: "does not apply",
+}
+_MOST_NAMED = 10  # questions in one sentence
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _LAST_MILLISECOND = 253_402_300_799_000  # an event's offset can push it past the year 9999
 
@@ -55,7 +69,7 @@ class Step(msgspec.Struct, frozen=True):
 
     kind: str
     worker: str | None
-    label: str | None
+    label: Replies | None
     time: datetime | None
     skill: float | None
     weight: float | None
@@ -63,6 +77,8 @@ class Step(msgspec.Struct, frozen=True):
     leading: str | None
     """The label that had this confidence."""
     effects: list[str]
+    right: bool | None
+    """Whether its label is within the tolerance of the truth, if there is one."""
 
 
 class Explanation(msgspec.Struct, frozen=True):
@@ -73,12 +89,16 @@ class Explanation(msgspec.Struct, frozen=True):
     rule: str
     target: float
     task_type: str | None
-    truth: str | None
-    crowd_label: str | None
-    probabilities: dict[str, float]
-    steps: list[Step]
+    truth: Replies | None = None
+    crowd_label: Replies | None = None
+    crowd_right: bool | None = None
+    """Whether that label is within the tolerance of the truth, if there is one."""
+    probabilities: dict[str, float] = {}
+    steps: list[Step] = []
     parts: dict[str, Explanation] = {}
-    """With several labels or questions, by name: each that has had an event. They have the labels of the steps."""
+    """With several questions, each by its name. Each label of a list is a part too, which is "yes" or "no"."""
+    standing: Standing | None = None
+    """Of a part."""
 
 
 def latest_decisions(memory: Memory) -> list[Decision]:
@@ -103,65 +123,123 @@ def explain(memory: Memory, task: str, policy_at: Callable[[int], Policy]) -> Ex
     (decision,) = _decisions(memory, row, [task])
     if memory.parts:
         return _explain_rubric(memory, row, decision, policy_at)
-    stored, labels, policy = memory.state.tasks[row], memory.rulebook.labels, policy_at(decision.policy_version)
-    truth, crowd_label = labels[stored["truth"]], labels[stored["label"]]
-    code = memory.rulebook.code
+    return _explain_question(memory, row, decision, policy_at(decision.policy_version))
+
+
+def _explain_question(memory: Memory, row: int, decision: Decision, policy: Policy) -> Explanation:
+    stored, labels, code = memory.state.tasks[row], memory.rulebook.labels, memory.rulebook.code
+    left_out = memory.rulebook.first_label and decision.action == "stop" and stored["proposed"] == layout.NO_LABEL
+    given = layout.NO_LABEL if left_out else stored["label"]
+    truth, crowd_label, right = labels[stored["truth"]], labels[given], counts_as_right(memory, given, stored["truth"])
     own_targets = (target for label, target in policy.label_targets.items() if code(label) == stored["label"])
     target = next(own_targets, policy.target)
-    escalated = stored["grade"] == ESCALATION and decision.reason == "target_met"  # and the expert has answered
-    judged = msgspec.structs.replace(decision, reason="escalated") if escalated else decision
-    why = _why(judged, policy, target, float(stored["confidence"]))
-    steps = list(_steps(memory, int(stored["first"]), len(policy.labels)))
-    if decision.action == "stop" and (passed := _passed_target(steps, target)):
-        why += f" It reached the target after {_answers(passed)}. {_why_go_on(policy, passed)}"
-    if truth is not None and crowd_label not in (None, truth):
+    steps = list(_steps(memory, row, len(policy.labels)))
+    if memory.rulebook.promises:
+        why = _why(_as_judged(memory, row, decision), policy, target, float(stored["confidence"]))
+        if decision.action == "stop" and not memory.whole and (passed := _passed_target(steps, target)):
+            why += f" It reached the target after {_answers(passed)}. {_why_go_on(policy, passed)}"
+    else:
+        why = f"The confidence is {stored['confidence']:.1%}. The target is for the task's whole answer."
+    if right is False:
         why = f"The label {crowd_label!r} was wrong: its truth is {truth!r}. Until then: {why[0].lower()}{why[1:]}"
+    elif right and crowd_label != truth:
+        why += f" Its truth is {truth!r}, and the crowd's {crowd_label!r} is within the tolerance."
     elif truth is not None:
-        why += f" Its truth is {truth!r}" + ", as the crowd said" * bool(crowd_label) + "."
+        why += f" Its truth is {truth!r}" + ", as the crowd said" * bool(right) + "."
     return Explanation(
         decision=decision,
-        why=why + " It waits for an audit." * (decision.audit and decision.reason != "escalated"),
+        why=why + _audit_note(decision),
         rule=policy.rule,
         target=target,
         task_type=list(memory.task_types)[stored["type"]],
         truth=truth,
         crowd_label=crowd_label,
+        crowd_right=right,
         probabilities=_probabilities(memory, row, decision),
         steps=steps,
     )
 
 
 def _explain_rubric(memory: Memory, row: int, decision: Decision, policy_at: Callable[[int], Policy]) -> Explanation:
-    policy, parts = policy_at(decision.policy_version), {}
-    for part in memory.parts:
-        if part.rulebook.part and part.state.tasks["revision"][row]:
-            own = explain(part, decision.task, partial(_policy_of_part, policy_at, part.key))
-            if own.decision.action == "continue" and part.state.tasks["ready"][row]:
-                own = msgspec.structs.replace(own, why="It has enough answers, and waits for the rest of the task.")
-            parts[part.rulebook.part.name] = own
-    why = _OPENINGS[decision.reason].format(request=decision.request, policy=policy)
-    why += f"The chance that all is right is {decision.confidence:.1%}."
-    why += f" Still open: {', '.join(decision.open or ())}." * bool(decision.open)
-    stored = memory.state.tasks[row]
-    return Explanation(
-        decision=decision,
-        why=why + " It waits for an audit." * (decision.audit and decision.reason != "escalated"),
-        rule=policy.rule,
-        target=policy.target,
-        task_type=list(memory.task_types)[stored["type"]],
-        truth=None,
-        crowd_label=None,
-        probabilities={},
-        steps=[
-            msgspec.structs.replace(step, label=None, leading=None, skill=None, weight=None)
-            for step in _steps(memory, int(stored["first"]), 2)
-        ],
+    policy, stored = policy_at(decision.policy_version), memory.state.tasks[row]
+    whole = Explanation(decision, "", policy.rule, policy.target, list(memory.task_types)[stored["type"]])
+    explained = dict(_explain_parts(memory, row, whole, policy_at))
+    parts = {part.rulebook.part.name: own for part, own in explained.items() if part.rulebook.part}
+    why = _OPENINGS[_as_judged(memory, row, decision).reason].format(request=decision.request, policy=policy)
+    why += f"The chance that all is right is {stored['confidence']:.1%} after {_answers(decision.answers)}."
+    if decision.open:
+        why += f" Still open: {_named(decision.open)}."
+    if wrong := [name for name, own in parts.items() if own.crowd_right is False]:
+        why = f"Its truth corrected {_named(wrong)}. Until then: {why[0].lower()}{why[1:]}"
+    return replace(
+        whole,
+        why=why + _audit_note(decision),
+        truth=as_replies((part, own.truth) for part, own in explained.items()),
+        crowd_label=as_replies((part, own.crowd_label) for part, own in explained.items()),
+        crowd_right=all_right(own.crowd_right for own in parts.values()),
+        steps=list(_with_replies(list(_steps(memory, row)), explained)),
         parts=parts,
     )
 
 
-def _policy_of_part(policy_at: Callable[[int], Policy], key: str, version: int) -> Policy:
-    return next(part.policy for part in parts_of(policy_at(version)) if part.key == key)
+def _explain_parts(
+    memory: Memory, row: int, whole: Explanation, policy_at: Callable[[int], Policy]
+) -> Iterator[tuple[Memory, Explanation]]:
+    policies_at = cache(lambda version: {part.key: part.policy for part in parts_of(policy_at(version))})
+    blank = replace(
+        whole.decision, label=None, confidence=0.0, answers=0, gold=False, confidences=None, open=None, certified=None
+    )
+    (findings,) = Rubric(memory).report(row, 1)[1]
+    for part, finding in zip(memory.parts, findings, strict=True):
+        if part.state.tasks["revision"][row]:
+            (decision,) = _decisions(part, row, [blank.task])
+            decision = replace(decision, queue=memory.queue)
+            own = _explain_question(part, row, decision, policies_at(decision.policy_version)[part.key])
+        else:
+            own = replace(whole, decision=blank, why="It has had no reply.", target=part.rulebook.policy.target)
+        standing = _STANDINGS[finding["standing"]]
+        if standing == "does not apply" and own.crowd_right is not False:
+            own = replace(own, why="It does not apply, given the label of the question that it depends on.")
+        elif standing == "enough" and blank.action == "continue":
+            own = replace(own, why="It has enough answers, and waits for the rest of the task.")
+        if standing == "does not apply":
+            own = replace(own, decision=replace(own.decision, label=None), probabilities={})
+        yield part, replace(own, standing=standing)
+
+
+def _with_replies(steps: list[Step], parts: dict[Memory, Explanation]) -> Iterator[Step]:
+    """A whole's entries have no labels, so each is matched with its parts' by its kind and worker.
+
+    Anonymous answers are told apart only by their order, which is of no use where some left a question out.
+    """
+    alike: dict[tuple[str, str | None], dict[Memory, list[Step]]] = defaultdict(lambda: defaultdict(list))
+    for part, own in parts.items():
+        for step in own.steps:
+            alike[step.kind, step.worker][part].append(step)
+    keys, seen = [(step.kind, step.worker) for step in steps], Counter[tuple[str, str | None]]()
+    counts = Counter(keys)
+    for step, key in zip(steps, keys, strict=True):
+        matched = all(len(own) == counts[key] for own in alike[key].values())
+        said = {part: own[seen[key]] for part, own in alike[key].items() if matched}
+        seen[key] += 1
+        label = as_replies((part, own.label) for part, own in said.items())
+        right = all_right(own.right for own in said.values())
+        yield replace(step, label=label, right=right, leading=None, skill=None, weight=None)
+
+
+def _as_judged(memory: Memory, row: int, decision: Decision) -> Decision:
+    """Before the expert to whom it was sent had answered."""
+    escalated = memory.state.tasks["grade"][row] == ESCALATION and decision.reason == "target_met"
+    return replace(decision, reason="escalated") if escalated else decision
+
+
+def _audit_note(decision: Decision) -> str:
+    return " It waits for an audit." * (decision.audit and decision.reason != "escalated")
+
+
+def _named(names: list[str]) -> str:
+    more = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + f" and {more} more" * (more > 0)
 
 
 def _probabilities(memory: Memory, row: int, decision: Decision) -> dict[str, float]:
@@ -181,15 +259,15 @@ def _weigh(state: layout.State, tasks: Table) -> None:
     weigh_answers(state, tasks[0])
 
 
-def _steps(memory: Memory, row: int, labels: int) -> Iterator[Step]:
-    workers = list(memory.workers)
+def _steps(memory: Memory, task: int, labels: int = 2) -> Iterator[Step]:
+    row, truth = memory.state.tasks[["first", "truth"]][task].item()
     while row:
         entry = memory.state.entries[row]
         decided = bool(entry["skill"])  # an entry that changed nothing was never weighed
         skill = int(entry["skill"]) / BASIS_POINTS if decided and entry["kind"] == layout.ANSWER else None
         yield Step(
             kind=_KINDS[int(entry["kind"])],
-            worker=workers[entry["worker"]],
+            worker=memory.worker_names[entry["worker"]],
             label=memory.rulebook.labels[entry["label"]],
             time=entry_time(int(entry["time"])),
             skill=skill,
@@ -197,6 +275,7 @@ def _steps(memory: Memory, row: int, labels: int) -> Iterator[Step]:
             confidence=int(entry["confidence"]) / BASIS_POINTS if decided else None,
             leading=memory.rulebook.labels[entry["leading"] - 1],
             effects=[name for bit, name in _EFFECTS.items() if entry["effects"] & bit],
+            right=counts_as_right(memory, entry["label"], truth),
         )
         row = entry["next"]
 

@@ -8,6 +8,7 @@ from stream_app.engine.state.layout import COIN, REASONS
 from stream_app.engine.state.memory import Memory
 from stream_app.engine.views.promise import Promise, promises
 from stream_app.engine.views.proportion import wilson_interval
+from stream_app.engine.views.targets import own_targets
 from stream_app.engine.views.workers import posteriors
 from stream_app.events import Alert
 
@@ -63,11 +64,19 @@ class Status(msgspec.Struct, frozen=True):
     spent_on: dict[str, float]
     budget: float | None
     promise: Promise
+    promise_target: float
+    """With a promise for each question, `promise` is the weakest of them, and this is its target."""
     label_promises: dict[str, Promise]
+    """Of each question, each label of a list, and each label with a target of its own."""
+    label_targets: dict[str, float]
     audited: Accuracy
     recall: dict[str, Accuracy]
     pool_skill: float
     alerts: list[Alert]
+
+    def weakest_promises(self) -> list[str]:
+        """The names of `label_promises`, from the one that is furthest from its target."""
+        return _by_margin(self.label_promises, self.label_targets)
 
     def weakest_labels(self, count: int) -> list[str]:
         """By recall, then those without a truth."""
@@ -87,6 +96,10 @@ def queue_status(memory: Memory, open_alerts: Iterable[Alert], events_per_second
     answer_price = crowd / bought if crowd else policy.price
     net = saved * answer_price - models - on_experts - assumed
     promise, label_promises = promises(memory)
+    own = own_targets(policy)
+    targets = {name: own[name].share for name in label_promises}
+    parts = {part.part.name for part in memory.rulebook.parts if part.part}
+    weakest = (targets[name] for name in _by_margin(label_promises, targets) if name in parts)
     (alpha,), (beta,) = posteriors(memory, 1)
     promising = [one.state.pool[0] for one in memory.members if one.rulebook.promises]
     return Status(
@@ -115,12 +128,18 @@ def queue_status(memory: Memory, open_alerts: Iterable[Alert], events_per_second
         spent_on=spent_on,
         budget=policy.budget,
         promise=promise,
+        promise_target=next(weakest, policy.target),
         label_promises=label_promises,
-        audited=Accuracy.of(*(sum(int(own[name]) for own in promising) for name in ("audited_right", "audited"))),
+        label_targets=targets,
+        audited=Accuracy.of(*(sum(int(one[name]) for one in promising) for name in ("audited_right", "audited"))),
         recall={label: recall for one in memory.parts or [memory] for label, recall in _recall(one).items()},
         pool_skill=round(float(alpha / (alpha + beta)), 4),
         alerts=sorted(open_alerts, key=lambda alert: alert.incident),
     )
+
+
+def _by_margin(promises: dict[str, Promise], targets: dict[str, float]) -> list[str]:
+    return sorted(promises, key=lambda name: (promises[name].holds, promises[name].bound - targets[name]))
 
 
 def _recall(memory: Memory) -> dict[str, Accuracy]:

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable
 from operator import attrgetter, itemgetter
-from statistics import fmean
-from typing import get_args
+from typing import Any, get_args
 
 import msgspec
 import numpy as np
@@ -16,6 +15,7 @@ from stream_app.engine.model.skill import class_ease, class_skill, pool_skill, s
 from stream_app.engine.record import Table
 from stream_app.engine.state.layout import State
 from stream_app.engine.state.memory import Memory
+from stream_app.engine.state.rulebook import unknown
 from stream_app.errors import InputError
 from stream_app.events import WorkerOrder
 
@@ -40,6 +40,18 @@ class Worker(msgspec.Struct, frozen=True):
         """The true label, the wrong answer and its chance."""
         cells = ((truth, *cell) for truth, row in self.confusion.items() for cell in row.items() if cell[0] != truth)
         return max(cells, key=itemgetter(2))
+
+
+def part_named(memory: Memory, name: str | None) -> Memory:
+    """A question, or a label of a list, as alerts name it. Without a name, the whole."""
+    parts = {part.rulebook.part.name: part for part in memory.parts if part.rulebook.part}
+    if name is None:
+        return memory
+    if not parts:
+        raise InputError(f"question: the queue {memory.queue!r} asks only one")
+    if name not in parts:
+        raise unknown("question", name, list(parts))
+    return parts[name]
 
 
 def posterior_table(memory: Memory, count: int) -> Table:
@@ -69,15 +81,16 @@ def list_workers(
     memory: Memory, sort: WorkerOrder, descending: bool, limit: int | None, confusion: bool = True
 ) -> list[Worker]:
     """The named workers who have answered. Ties are in the order of the names."""
-
     if sort not in get_args(WorkerOrder):
         raise InputError(f"sort: must be one of {', '.join(get_args(WorkerOrder))}")
     names, state = list(map(str, memory.workers)), memory.state
     alphas, betas = posteriors(memory, len(names))
     skills, answers = (alphas / (alphas + betas)).round(4).tolist(), state.workers["answers"].tolist()
     rows = sorted(_answered(memory).tolist(), key=names.__getitem__)
-    rows.sort(key={"skill": skills, "answers": answers, "worker": names}[sort].__getitem__, reverse=descending)
-    rows, scales = rows[:limit], [one for one in memory.members if one.rulebook.policy.ordered]
+    if (leans := _leans(memory)) is None and sort == "lean":
+        raise InputError("sort: only ordered labels have a lean")
+    column: list[Any] = {"skill": skills, "answers": answers, "worker": names, "lean": leans}[sort]
+    rows = sorted(rows, key=column.__getitem__, reverse=descending)[:limit]
     intervals = betaincinv(alphas[rows, None], betas[rows, None], [0.025, 0.975]).round(4).tolist()
     return [
         Worker(
@@ -87,7 +100,7 @@ def list_workers(
             answers[row],
             names[row] in memory.rulebook.blocked,
             _confusion(memory, row) if confusion else {},
-            round(fmean(_lean(scale.state, row) for scale in scales), 2) if scales else None,
+            leans[row] if leans else None,
         )
         for row, (low, high) in zip(rows, intervals, strict=True)
     ]
@@ -119,9 +132,21 @@ def _confusion(memory: Memory, row: int) -> dict[str, dict[str, float]]:
     }
 
 
+def _leans(memory: Memory) -> list[float] | None:
+    """By row, the mean over the ordered questions."""
+    if not (scales := [one for one in memory.members if one.rulebook.policy.ordered]):
+        return None
+    totals = np.zeros(len(memory.workers))
+    for scale in scales:
+        _add_leans(scale.state, totals)
+    leans: list[float] = ((totals / len(scales)).round(2) + 0.0).tolist()  # not -0.0
+    return leans
+
+
 @entry_point
-def _lean(state: State, worker: int) -> float:
-    return lean(state, worker)
+def _add_leans(state: State, totals: Table) -> None:
+    for worker in range(len(totals)):
+        totals[worker] += lean(state, worker)
 
 
 @entry_point
