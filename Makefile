@@ -31,8 +31,9 @@ lint: .venv/installed
 bench: .venv/installed build/peers/installed
 	for name in service ceiling instances latency mapping library planner scaling commands; do $(BIN)/python -m benchmarks.$$name || exit; done
 
+# Quix Streams needs rocksdict, which has no build for Python 3.15.
 build/peers/installed: benchmarks/peers/requirements.txt
-	$(PYTHON) -m venv build/peers
+	python3.14 -m venv build/peers
 	build/peers/bin/pip install --quiet --requirement $<
 	touch $@
 
