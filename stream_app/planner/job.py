@@ -65,6 +65,11 @@ class Job(BaseModel):
 
     def __init__(self, **fields: Any) -> None:
         if isinstance(policy := fields.get("policy"), Policy):
+            if policy.is_rubric or policy.tolerance:
+                raise InputError(
+                    "a plan is for one label that is exactly right, and this policy has questions, several labels or a "
+                    "tolerance. Run `minanswers backtest --sweep` on a pilot's answers instead"
+                )
             priced = policy.model_fields_set & {"price", "expert_price"}
             fields = policy.model_dump(include={"labels", "target", "max_answers", *priced}) | fields
         try:

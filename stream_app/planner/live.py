@@ -5,6 +5,7 @@ import numpy as np
 from stream_app.engine.record import Table
 from stream_app.engine.state.layout import ONE
 from stream_app.engine.state.memory import Memory
+from stream_app.errors import InputError
 from stream_app.majority import Floats
 from stream_app.planner.evidence import Evidence, Tally
 
@@ -17,6 +18,8 @@ _CAUTION = (
 def queue_evidence(memory: Memory) -> Evidence | None:
     """None until a whole answer's worth has been judged. The memory is an `Engine`'s, or loaded from the store."""
     state = memory.state
+    if memory.parts:
+        raise InputError("a plan is for one label, and this queue has questions or several labels: backtest it instead")
     total = Tally(*_tallies(state.pool)[0].tolist())
     if total.answers < 1:
         return None
