@@ -136,11 +136,14 @@ def answers(result: Findings, sweep: Sweep) -> list[str]:
     target = result.source.policy.target
     alone = f"Without experts, the best that this crowd reached is {percent(sweep.crowd_alone)}"
     if (sweep.crowd_alone or 0) < target:
-        alone = f"This crowd cannot reach {100 * target:g}% alone: its best is {percent(sweep.crowd_alone)}"
+        limit = f"Within the {_limit(result, sweep)}" if sweep.limited else f"With up to {counted(sweep.cap, 'answer')}"
+        alone = f"{limit}, this crowd cannot reach {100 * target:g}% alone: its best is {percent(sweep.crowd_alone)}"
     if sweep.whole_job and sweep.whole_job.experts.value > MOSTLY_EXPERTS:
         alone += ", and experts would do nearly all of the work"
     if not sweep.whole_job:
         whole_job = "No policy with experts reached it within the given policy's limits."
+    elif sweep.whole_job.accuracy and sweep.whole_job.accuracy.value < target:
+        whole_job += " That is short of the target, by no more than chance."
     met = [p for p in (*sweep.points, sweep.better) if p and p.accuracy and p.accuracy.low >= target]
     plain = min(met, key=lambda point: point.cost.value, default=None)
     if sweep.whole_job and plain and plain.cost.value < sweep.whole_job.cost.value:

@@ -31,6 +31,8 @@ class Sweep:
     shuffles: int
     evidence: Evidence
     today: Today
+    cap: int
+    """The most answers that a task was allowed."""
     points: list[Forecast]
     same_vote: Forecast
     """It stops a task once the rest could not change its vote."""
@@ -89,7 +91,7 @@ def sweep(tape: Tape, policy: Policy, shuffles: int | None, on_progress: Callabl
         ).answers.high <= today.answers:
             break
     limited = same_vote.starved or cap < min(tape.overlap, int(today.answers), USUAL_CAP)
-    found = Sweep(len(sample.truth), shuffles, evidence, today, [], same_vote, limited, None, None, None)
+    found = Sweep(len(sample.truth), shuffles, evidence, today, cap, [], same_vote, limited, None, None, None)
     if evidence != "enough":
         return replace(found, cheaper=None if limited else same_vote)
 

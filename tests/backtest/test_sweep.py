@@ -36,7 +36,7 @@ def test_experts_reach_a_target_that_the_crowd_cannot():
     answers, truth = frames(Crowd(skill=0.75, bias=0.2), tasks=6000, offers=3)
     past, future = answers.head(9000), answers.tail(9000)
     result = backtest(past, truth, sweep=True, question=3, shuffles=2, price=0.05, expert_price=0.5)
-    assert "This crowd cannot reach 95% alone" in str(result)
+    assert "answers, this crowd cannot reach 95% alone" in str(result)
     live, told = backtest(future, truth, result.recommended).summary, result.forecast
     assert result.sweep.crowd_alone < told.accuracy.low <= live["accuracy"] <= told.accuracy.high
     assert told.accuracy.value == pytest.approx(0.96, abs=0.02)
