@@ -1,5 +1,6 @@
 """The library, and the commands `backtest` and `aggregate` on a million answers, beside crowd-kit's Dawid-Skene."""
 
+import compileall
 import json
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import polars as pl
 
+import stream_app
 from benchmarks.measuring import PEERS, PEERS_PYTHON, ratios, show
 from stream_app.backtest import backtest
 
@@ -54,6 +56,7 @@ def compare(classes: int, folder: Path) -> None:
 
 
 def main() -> None:
+    compileall.compile_dir(Path(stream_app.__file__).parent, quiet=1)  # as pip does, and did for crowd-kit
     with tempfile.TemporaryDirectory() as folder:
         for classes in (2, 3, 5):
             compare(classes, Path(folder))

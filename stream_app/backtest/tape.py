@@ -114,7 +114,10 @@ class Tape:
     def cost(self, workers: Codes, times: Codes | None = None, usual: float | None = None) -> float:
         """Of one answer by each of these workers, or of so many."""
         usual = self.prices.answer if usual is None else usual
-        prices = np.array([*(self.prices.own.get(name, usual) for name in self.worker_names), usual])[workers]
+        prices = np.full(len(self.worker_names) + 1, usual, float)
+        if self.prices.own:
+            prices[:-1] = [self.prices.own.get(name, usual) for name in self.worker_names]
+        prices = prices[workers]
         return round(float(prices.sum() if times is None else prices @ times), 9)
 
     def play(self, policy: Policy, on_progress: Callable[[int], object] = lambda played: None) -> Replay:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import polars as pl
 lazy from confluent_kafka import Message
@@ -17,7 +18,9 @@ from stream_app.formats.delimited import ROW
 from stream_app.formats.wire import record_events
 from stream_app.policy import Policy, label_key
 lazy from stream_app.kafka import Cluster, PolicyLog, read
-lazy from stream_app.settings import Settings
+
+if TYPE_CHECKING:  # a dataclass would load even a lazy import
+    from stream_app.settings import Settings
 
 _TEXT = ("type", "task", "worker", "label", "task_type", "id", "model", "probabilities", "confidence")
 _SCHEMA = pl.Schema(dict.fromkeys(_TEXT, pl.String) | dict.fromkeys(("time", "arrived", "partition"), pl.Int64))

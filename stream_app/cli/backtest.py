@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -49,11 +50,11 @@ def _offsets(text: str) -> dict[int | None, range]:
     return ranges
 
 
-@with_settings()
+@with_settings(on_demand=True)
 @with_columns
 def backtest(
     context: typer.Context,
-    settings: Settings,
+    settings: Callable[[], Settings],
     columns: Columns | None,
     file: Annotated[Path | None, typer.Argument(help="A table of answers, or a labeling platform's export.")] = None,
     truth: TruthFile = None,
@@ -115,7 +116,7 @@ def backtest(
     with naming_options(context), Progress(console=notes, transient=True, disable=not notes.is_terminal) as progress:
         bar = progress.add_task("", total=None)
         result = run(
-            file or TopicRange(settings, since, until, _offsets(offsets) if offsets else None),
+            file or TopicRange(settings(), since, until, _offsets(offsets) if offsets else None),
             truth,
             read_policy(policy) if policy else None,
             predictions=predictions,

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from stream_app.kafka import Cluster, PolicyLog
 lazy from stream_app.cli.options import with_options
+lazy from stream_app.kafka import Cluster, PolicyLog
 lazy from stream_app.settings import load_settings
 lazy from stream_app.store import Store
 lazy from stream_app.store.reader import Reader
@@ -36,14 +36,18 @@ _FLAGS = {
 }
 
 
-def with_settings(*more: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Gives a command flags for the servers, and for `more` settings, in place of its parameter `settings`."""
+def with_settings(*more: str, on_demand: bool = False) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Gives a command flags for the servers, and for `more` settings, in place of its parameter `settings`.
+
+    With `on_demand`, that is a function which loads them, for a command that mostly needs no server.
+    """
     names = ("kafka", "redis", "namespace", *more)
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @wraps(command)
         def run(**arguments: Any) -> None:
-            command(settings=load_settings(**{name: arguments.pop(name) for name in names}), **arguments)
+            flags = {name: arguments.pop(name) for name in names}
+            command(settings=(lambda: load_settings(**flags)) if on_demand else load_settings(**flags), **arguments)
 
         return with_options(run, command, "settings", map(_parameter, names))
 

@@ -105,8 +105,13 @@ def places(column: pl.Series, names: pl.Series | list[str]) -> Codes:
 
 
 def _factorize(column: pl.Series) -> tuple[pl.Series, Codes]:
-    names = column.unique(maintain_order=True).drop_nulls()
-    return names, places(column, names)
+    """The names in the order in which they first come, and each value's place. The text is hashed only once."""
+    found = column.cast(pl.Categorical(pl.Categories.random())).to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+    firsts = np.full(found.max() + 2, len(found))
+    np.minimum.at(firsts, found, np.arange(len(found)))
+    rows, codes = np.sort(firsts[:-1][firsts[:-1] < len(found)]), np.full(len(firsts), -1, np.int32)
+    codes[found[rows]] = np.arange(len(rows))
+    return column[rows], codes[found]
 
 
 def _respelt(recording: Recording, predictions: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
