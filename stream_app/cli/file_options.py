@@ -25,9 +25,13 @@ _OPTIONS = {
     "allow_repeats": "Count a worker's last answer to a task, however many earlier ones that leaves out.",
     "no_header": "The first row is data, and the columns are called 1, 2, 3.",
     "sheet": "The sheet of a workbook.",
+    "questions": "Columns that each hold a question: spam,tone or '*'. Or the one that names each row's question.",
+    "multiple": "An answer is a list of labels, such as cat + dog.",
+    "ordered": "The labels' scale: 1..5 or A,tie,B. For several questions, separate scales with semicolons.",
+    "tolerance": "A label within so many steps of the truth counts as right.",
     "truth_columns": "The task and label in the file of --truth: id,gold, or 1,2 if it has no header.",
 }
-_FLAGS = ("allow_repeats", "no_header")
+_FLAGS = ("allow_repeats", "no_header", "multiple")
 
 
 class _Notes(logging.Handler):

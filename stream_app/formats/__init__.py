@@ -2,8 +2,9 @@
 
 from stream_app.formats.columns import Columns
 from stream_app.formats.csv_output import write_csv
-from stream_app.formats.reader import read_answers, read_truth
+from stream_app.formats.in_parts import in_parts
+from stream_app.formats.reader import read_answers, read_truth, with_files
 from stream_app.formats.recording import Recording
 from stream_app.formats.sources import Source
 
-__all__ = ["Columns", "Recording", "Source", "read_answers", "read_truth", "write_csv"]
+__all__ = ["Columns", "Recording", "Source", "in_parts", "read_answers", "read_truth", "with_files", "write_csv"]

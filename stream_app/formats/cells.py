@@ -11,6 +11,8 @@ NO_CHOICE = "(none)"
 """The label of an answer that ticks none of several boxes."""
 SEVERAL = " + "
 """Between the choices of one answer."""
+JOINED = " +\N{INVISIBLE SEPARATOR} "
+"""The same while a file is read, since an option can have a plus of its own."""
 
 _REGION = frozenset(("x", "start", "startOffset", "left", "points", "vertices", "rle", "sequence", "ranges", "bbox"))
 _CHOICE = ("choices", "choice", "label", "labels", "rating", "number", "selected", "selection", "text", "value")
@@ -69,7 +71,7 @@ def is_region(value: Any) -> bool:
     return isinstance(value, dict) and not _REGION.isdisjoint(value)
 
 
-def choice_text(value: Any) -> str | None:
+def choice_text(value: Any, between: str = SEVERAL) -> str | None:
     """What was chosen, as one label. Several choices are one label too, whatever their order.
 
     >>> choice_text({"choices": ["dog", "cat"]}), choice_text({"yes": False, "no": True}), choice_text({"x": 1, "y": 2})
@@ -78,15 +80,16 @@ def choice_text(value: Any) -> str | None:
     if value is None or isinstance(value, str):
         return value
     if isinstance(value, list):
-        return SEVERAL.join(sorted(set(filter(None, map(choice_text, value))))) or None
+        return between.join(sorted({text for item in value if (text := choice_text(item, between))})) or None
     if isinstance(value, dict):
         if all(isinstance(flag, bool) for flag in value.values()):
-            return choice_text([option for option, chosen in value.items() if chosen])
+            return choice_text([option for option, chosen in value.items() if chosen], between)
         if is_region(value):
             return None
         if isinstance(value.get("taxonomy"), list):
-            return choice_text([" > ".join(map(str, path)) for path in value["taxonomy"] if isinstance(path, list)])
-        return next((choice_text(value[key]) for key in _CHOICE if key in value), None)
+            paths = [" > ".join(map(str, path)) for path in value["taxonomy"] if isinstance(path, list)]
+            return choice_text(paths, between)
+        return next((choice_text(value[key], between) for key in _CHOICE if key in value), None)
     if isinstance(value, bool):
         return str(value).lower()
     return str(value)
@@ -94,4 +97,4 @@ def choice_text(value: Any) -> str | None:
 
 def ticked_text(value: Any) -> str | None:
     """Like `choice_text`, where an empty list is an answer."""
-    return NO_CHOICE if value == [] else choice_text(value)
+    return NO_CHOICE if value == [] else choice_text(value, JOINED)

@@ -11,6 +11,7 @@ from stream_app.errors import InputError
 from stream_app.events import MAX_ID_LENGTH
 from stream_app.formats.columns import listed
 from stream_app.formats.recording import Recording, ungiven_notes
+from stream_app.formats.spelling import each_label
 from stream_app.policy import MAX_LABELS
 
 Codes = NDArray[np.signedinteger[Any]]
@@ -50,7 +51,7 @@ class Coded:
 
 
 def one_queue(recording: Recording, queue: str | None) -> tuple[Recording, str | None]:
-    answers, truth = recording.answers, recording.truth
+    answers = recording.answers
     if "queue" not in answers.columns:
         return recording, queue
     queues = answers["queue"].drop_nulls().unique().sort().to_list()
@@ -58,21 +59,31 @@ def one_queue(recording: Recording, queue: str | None) -> tuple[Recording, str |
         queue = next(iter(queues), None)
     elif queue not in queues:
         raise InputError(f"the answers are for the queues {listed(queues)}: name one with --queue")
-    inside = answers["queue"].eq_missing(queue)
-    if "queue" in truth.columns:
-        truth = truth.filter(pl.col("queue").eq_missing(queue))
-    if "after" in truth.columns:
-        truth = truth.with_columns(after=pl.concat([pl.Series([0], dtype=pl.UInt32), inside.cum_sum()])[truth["after"]])
-    answers = answers.filter(inside)
-    present = set(answers["label"].unique())
-    labels = [label for label in recording.labels if label in present]
-    predictions = recording.predictions
-    predictions = None if predictions is None else predictions.filter(pl.col("queue").eq_missing(queue))
-    return replace(recording, answers=answers, truth=truth, labels=labels, predictions=predictions), queue
+    before = pl.concat([pl.Series([0], dtype=pl.UInt32), answers["queue"].eq_missing(queue).cum_sum()])
+
+    def inside(rows: pl.DataFrame) -> pl.DataFrame:
+        rows = rows.filter(pl.col("queue").eq_missing(queue)) if "queue" in rows.columns else rows
+        return rows.with_columns(before[rows[name]].alias(name) for name in ("answer", "after") if name in rows.columns)
+
+    def narrowed(one: Recording) -> Recording:
+        answers = inside(one.answers)
+        present = {*one.scale, *(() if one.questions else each_label(answers["label"]).unique())}
+        questions = {name: narrowed(question) for name, question in one.questions.items()}
+        return replace(
+            one,
+            answers=answers,
+            truth=inside(one.truth),
+            labels=[label for label in one.labels if label in present],
+            predictions=None if one.predictions is None else inside(one.predictions),
+            questions={name: question for name, question in questions.items() if question.labels},
+        )
+
+    return narrowed(recording), queue
 
 
 def code(recording: Recording, predictions: pl.DataFrame | None = None, unanswered: bool = False) -> Coded:
     """With `unanswered`, a task that has a prediction and no answer is kept."""
+    recording.require_one_label()
     answers, notes = recording.answers, list(recording.notes)
     if answers.is_empty():
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in recording.left_out.items())

@@ -34,6 +34,10 @@ class Columns:
     no_header: bool = False
     sheet: str | None = None
     truth_columns: str | None = None
+    questions: str | None = None
+    multiple: bool = False
+    ordered: str | None = None
+    tolerance: str | int | None = None
 
     @property
     def named(self) -> list[str]:
@@ -58,7 +62,7 @@ class Columns:
         words = []
         for field in fields(self):
             if (value := getattr(self, field.name)) != field.default:
-                words += ["--" + field.name.replace("_", "-")] + ([] if value is True else [value])
+                words += ["--" + field.name.replace("_", "-")] + ([] if value is True else [str(value)])
         return shlex.join(words)
 
 

@@ -14,7 +14,7 @@ from stream_app.formats.names import column_key
 from stream_app.formats.nested import UNPACKED
 from stream_app.formats.platforms import Platform
 from stream_app.formats.reshape import starred, ticked
-from stream_app.formats.tables import Table
+from stream_app.formats.tables import PLACE, Table
 
 _BETWEEN_PARTS = " | "
 
@@ -25,7 +25,7 @@ class Layout:
 
     format: str
     rows: pl.DataFrame
-    """ROW, task, worker and label, and where known truth, time, id, queue and task_type."""
+    """ROW, task, worker and label, and where known truth, time, swapped, id, queue and task_type."""
     columns: dict[str, str]
     """Where each of these came from, in the user's words."""
     left_out: dict[str, pl.Series] = field(default_factory=dict)
@@ -62,6 +62,8 @@ def lay_out(table: Table, platform: Platform, columns: Columns) -> Layout:
 
     found = {"truth": None if shape == "survey" else platform.truth_column(table, labels[0])}
     found["time"] = None if shape in ("wide", "counts") else table.find(platform.time)
+    own = re.escape(column_key(labels[0]).removeprefix(UNPACKED))
+    found["swapped"] = table.find([f"swapped{own}|{own}swapped", names.SWAPPED])
     if platform.is_own and not shape and not columns.votes:
         found |= {role: table.find(patterns) for role, patterns in names.EXTRAS.items()}
     extras = {role: name for role, name in found.items() if name and name not in (*tasks, *workers, *labels)}
@@ -69,6 +71,7 @@ def lay_out(table: Table, platform: Platform, columns: Columns) -> Layout:
         extras["truth"] = table.named("gold-column", columns.gold_column)[0]
     rows = table.frame.select(
         ROW,
+        *[PLACE] * (PLACE in table.frame.columns),
         task=task_id(tasks),
         worker=pl.col(workers[0]) if workers else pl.lit(None, pl.String),
         label=_label(table, labels, columns.choices) if not shape else pl.col((titles or labels)[0]),

@@ -38,6 +38,8 @@ TRUTH = (
 )
 TIME = ("time", _either("timestamp createdat submittedat submittime datetime"))
 STATUS = (_either("response annotation answer assignment", "?status"),)
+QUESTION = _either("question criterion dimension aspect attribute", "(name|id)?")
+SWAPPED = "(.+[.:])?swapped"
 CONTENT = _either(_CONTENT)
 PERSON = _either(_PEOPLE)
 ASIDE = "|".join((*TIME, *TRUTH, *STATUS, "queue", "tasktype"))

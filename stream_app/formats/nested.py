@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from stream_app.errors import InputError
-from stream_app.formats.cells import NO_CHOICE, as_text, choice_text, is_region, parse, ticked_text
+from stream_app.formats.cells import JOINED, NO_CHOICE, as_text, choice_text, is_region, parse, ticked_text
 from stream_app.formats.delimited import ROW
 from stream_app.formats.names import TASK
 from stream_app.formats.reshape import ticked, with_rows
@@ -30,7 +30,7 @@ def _unpack(table: Table, columns: list[str], read: Callable[..., Iterable[Field
         for at, (row, *cells) in enumerate(table.frame.select(ROW, *columns).iter_rows()):
             try:
                 for fields in read(*[parse(cell) or [] for cell in cells]):
-                    yield at, {name: as_text(choice_text(value)) for name, value in fields.items()}
+                    yield at, {name: as_text(choice_text(value, JOINED)) for name, value in fields.items()}
             except AttributeError, LookupError, TypeError, ValueError, RecursionError:
                 raise InputError(
                     f"row {row}: {columns[0]!r} is not as the platform writes it: mend or delete it"

@@ -8,6 +8,7 @@ from stream_app.events import EVENT_TYPES
 from stream_app.formats import names, nested
 from stream_app.formats.names import column_key
 from stream_app.formats.nested import UNPACKED
+from stream_app.formats.spelling import SEPARATORS
 from stream_app.formats.tables import Table, best_matches, matching
 
 _TRUE = "true|1"
@@ -38,6 +39,10 @@ class Platform:
     unpack: Callable[[Table], Table] | None = None
     packed: str = ""
     """The other columns that it needs."""
+    separators: tuple[str, ...] = ()
+    """What it puts between several choices, if it writes them as text."""
+    omits_unticked: bool = False
+    """A question that takes several labels is blank when none was ticked."""
     holds: str | None = None
     """What some cell has, where the names of the columns are too common to tell the export by."""
 
@@ -73,6 +78,8 @@ PLATFORMS = (
         left_out=_statuses("assignmentstatus") | {"marked for rejection": ("reject", ".+")},
         truth=(r"input\.(gold|golden|truth|groundtruth)(label|answer)?",),
         unpack=nested.mturk,
+        separators=("|",),
+        omits_unticked=True,
     ),
     Platform(
         "toloka",
@@ -83,6 +90,7 @@ PLATFORMS = (
         time=("assignment:submitted", "assignment:started"),
         left_out=_statuses("assignment:status"),
         truth=("golden:{}",),
+        separators=SEPARATORS,
     ),
     Platform(
         "crowdflower",
@@ -95,6 +103,8 @@ PLATFORMS = (
         left_out={"tainted": ("_tainted", _TRUE)},
         truth=("{}gold",),
         alternatives="\n",
+        separators=("\n",),
+        omits_unticked=True,
     ),
     Platform(
         "zooniverse",
@@ -116,6 +126,7 @@ PLATFORMS = (
         left_out={"skipped": ("wascancelled", _TRUE), "rejected": ("lastaction", "rejected")},
         expert=("groundtruth", _TRUE),
         unpack=nested.label_studio,
+        omits_unticked=True,
         packed="annotations|completions",
     ),
     Platform(
@@ -128,6 +139,7 @@ PLATFORMS = (
         time=("createdat",),
         left_out={"skipped": ("wascancelled", _TRUE)},
         unpack=nested.label_studio_flat,
+        omits_unticked=True,
     ),
     Platform(
         "prodigy",
@@ -206,4 +218,5 @@ def own_table(kind: str, inside: str | None = None) -> Platform:
             "other events": ("type", _OTHER_EVENTS),
         },
         truth=names.TRUTH,
+        separators=SEPARATORS,
     )

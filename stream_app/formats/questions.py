@@ -7,28 +7,24 @@ from dataclasses import replace
 import polars as pl
 
 from stream_app.errors import InputError
-from stream_app.formats.cells import NO_CHOICE
+from stream_app.formats.asking import Asking
+from stream_app.formats.cells import NO_CHOICE, is_region, parse
 from stream_app.formats.columns import NONE, AmbiguousError, Columns, Reading, fitting, joined, listed, option_for
-from stream_app.formats.evidence import Sample, series, varying
+from stream_app.formats.evidence import FEW_ROWS, Sample, series, varying
 from stream_app.formats.layout import named, task_id
 from stream_app.formats.nested import ITEM, UNPACKED, holds_items, one_row_per_item
 from stream_app.formats.platforms import Platform
+from stream_app.formats.spelling import SEPARATORS, as_lists, choices_in, each_label
 from stream_app.formats.tables import Table
 
+_SHOWN_FIRST = 9  # of the ten readings that are printed
 _NO_LABELS = "no worker chose a label for a whole task (boxes, spans, drawings and choices for them are not labels)"
 
 
 def settle_export(table: Table, platform: Platform, columns: Columns) -> tuple[Table, Columns]:
     """The export with a row for each worker, and options that name its columns exactly."""
     table = platform.unpack(table) if platform.unpack else table
-    tasks = named(table, "task", columns.task) if columns.task else table.find_all(platform.task)
-    if not tasks and not columns.task and platform.name != "sagemaker":
-        raise InputError(f"no column names the task: name one of {listed(table.names)} with --task")
-    worker = columns.worker or table.find(platform.worker) or NONE
-    candidates = table.filled(name for name in table.matching(platform.questions) if name not in (*tasks, worker))
-    candidates = [name for name in candidates if (table.frame[name] != NO_CHOICE).any()]
-    short = _short_names(candidates)
-
+    tasks, worker, short = _roles(table, platform, columns)
     option = next((name for name in ("choices", "task_columns", "label") if getattr(columns, name)), None)
     if option is None:
         option, chosen = "label", [_only_question(table, platform, tasks, short, columns)]
@@ -45,6 +41,59 @@ def settle_export(table: Table, platform: Platform, columns: Columns) -> tuple[T
         table = table.with_frame(table.frame.filter(~others | pl.col("was_cancelled").eq_missing("true")))
     exact = replace(columns, task=columns.task or joined(tasks) or NONE, worker=worker)
     return table, exact.with_option(option, table.option_for(*chosen) if option == "choices" else joined(chosen))
+
+
+def _roles(table: Table, platform: Platform, columns: Columns) -> tuple[list[str], str, dict[str, str]]:
+    """The task, the worker, and what may be questions."""
+    tasks = named(table, "task", columns.task) if columns.task else table.find_all(platform.task)
+    if not tasks and not columns.task and platform.name != "sagemaker":
+        raise InputError(f"no column names the task: name one of {listed(table.names)} with --task")
+    worker = columns.worker or table.find(platform.worker) or NONE
+    candidates = table.filled(name for name in table.matching(platform.questions) if name not in (*tasks, worker))
+    candidates = [name for name in candidates if (table.frame[name] != NO_CHOICE).any()]
+    return tasks, worker, _short_names(candidates)
+
+
+def export_questions(table: Table, platform: Platform, columns: Columns, asking: Asking) -> dict[str, str]:
+    """The column of each question that is asked for, in an export that is unpacked. `*` passes over free text."""
+    tasks, _, short = _roles(table, platform, columns)
+    if not columns.questions:
+        chosen = [column for name, column in short.items() if asking.name_for(question_name(name))]
+    elif columns.questions == "*":
+        chosen = _with_labels(table, platform, tasks, short)
+    else:
+        chosen = _named_questions(table, "questions", short, columns)
+    if not chosen:
+        raise InputError(f"the export has none of the questions that are asked for, but {listed(list(short))}")
+    names = {column: name for name, column in short.items()}
+    return {question_name(names.get(column, column)): column for column in chosen}
+
+
+def question_name(name: str) -> str:
+    """In a policy, a slash comes between a question and its label."""
+    return " ".join(name.replace("/", "-").split())
+
+
+def _with_labels(table: Table, platform: Platform, tasks: list[str], short: dict[str, str]) -> list[str]:
+    columns = list(short.values())
+    if platform.among_inputs and columns:
+        differing = varying(table, task_id(tasks), columns)
+        sure = [name for name in columns if name in differing or platform.truth_column(table, name)]
+        # One on which the workers always agree looks like what they were shown, but for its labels.
+        offered = [set(table.frame[name].drop_nulls()) for name in sure if holds_labels(table, name)]
+        alike = [name for name in columns if any(set(table.frame[name].drop_nulls()) <= own for own in offered)]
+        columns = [name for name in columns if name in sure or name in alike]
+    return [name for name in columns if holds_labels(table, name)]
+
+
+def holds_labels(table: Table, name: str) -> bool:
+    """Unlike the words of a comment, labels recur, even where their combinations do not."""
+    cells = table.frame[name].drop_nulls().head(10_000)
+    if cells.str.contains(r"^[\[{]").any() and any(map(is_region, map(parse, cells.head(100)))):
+        return False
+    labels = each_label(as_lists(choices_in(cells, SEPARATORS[:1])))
+    is_short = len(cells) < FEW_ROWS and bool((labels.str.len_chars() <= 20).all())
+    return 0 < labels.n_unique() <= (FEW_ROWS if is_short else len(labels) / 2)
 
 
 def _has_items(table: Table, platform: Platform, name: str) -> bool:
@@ -100,7 +149,9 @@ def _only_question(table: Table, platform: Platform, tasks: list[str], short: di
             Reading("a list with an answer for each task", replace(columns, task_columns=joined([name])))
             for name in lists
         ]
-        raise AmbiguousError(cause, [*by_item, *_each_question(table, questions, list(short), columns)])
+        ways = [*by_item, *_each_question(table, questions, list(short), columns)]
+        together = Reading("all questions together", replace(columns, questions="*"))
+        raise AmbiguousError(cause, ways if doubt else [*ways[:_SHOWN_FIRST], together, *ways[_SHOWN_FIRST:]])
     return short[questions[0]]
 
 

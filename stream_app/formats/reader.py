@@ -11,18 +11,24 @@ import polars as pl
 
 from stream_app.errors import InputError
 from stream_app.formats import names
-from stream_app.formats.columns import NONE, AmbiguousError, Columns, Reading, fitting, joined, listed, split
+from stream_app.formats.answers import answers_in
+from stream_app.formats.asking import Asking
+from stream_app.formats.by_question import tables_by_question
+from stream_app.formats.cells import JOINED, SEVERAL
+from stream_app.formats.columns import AmbiguousError, Columns, Reading, fitting, joined, listed, split
 from stream_app.formats.delimited import ROW
-from stream_app.formats.doubts import ask_about_copies, ask_about_marks, ask_about_repeats, ask_about_truths
-from stream_app.formats.layout import lay_out, task_id
-from stream_app.formats.platforms import find_platform, own_table, signed_by
-from stream_app.formats.questions import settle_export
-from stream_app.formats.readings import needed_columns, settle
-from stream_app.formats.recording import Recording, distinct_truths, record, require_tasks
+from stream_app.formats.layout import task_id
+from stream_app.formats.platforms import find_platform, signed_by
+from stream_app.formats.predictions import read_predictions_for
+from stream_app.formats.readings import needed_columns
+from stream_app.formats.recording import Recording, cleaner, distinct_truths, require_tasks
 from stream_app.formats.reshape import holders, with_fields
+from stream_app.formats.rubrics import asking_for, with_swaps
 from stream_app.formats.sources import Opened, Source, read_table, reading, report
+from stream_app.formats.spelling import as_lists
 from stream_app.formats.tables import Table
 from stream_app.formats.wire import EVENT_FIELDS, PREDICTION_FIELDS, holds_events, record_events
+from stream_app.policy import Policy
 
 _READINGS_SHOWN = 10
 _READINGS_TRIED = 30
@@ -30,8 +36,10 @@ _COLUMNS_TRIED = 2000
 _CELLS_TRIED = 300_000
 
 
-def read_answers(source: Source, columns: Columns | None = None) -> Recording:
+def read_answers(source: Source, columns: Columns | None = None, policy: Policy | None = None) -> Recording:
     """Read a table of answers, a platform's export, or a file of events.
+
+    A `policy` with questions, several labels or a scale stands in for the options that say so.
 
     >>> frame = pl.DataFrame({"Task": [7, 7, 8], "Worker": ["a", "b", "a"], "Label": ["cat", " Cat", ""]})
     >>> recording = read_answers(frame)
@@ -39,20 +47,22 @@ def read_answers(source: Source, columns: Columns | None = None) -> Recording:
     ([('7', 'a', 'cat'), ('7', 'b', 'cat')], {'empty': 1})
     """
     columns = columns or Columns()
+    asking = Asking.of(columns, policy)
     with reading(source) as file:
         try:
-            recording = _read_sparingly(file, columns)
+            recording = _read_sparingly(file, columns, asking)
         except AmbiguousError as doubt:
-            raise InputError(_ways_forward(file, doubt)) from None
+            raise InputError(_ways_forward(file, doubt, asking)) from None
     report(source, recording.summary)
     return recording
 
 
-def _read_sparingly(file: Opened, columns: Columns) -> Recording:
+def _read_sparingly(file: Opened, columns: Columns, asking: Asking) -> Recording:
     """The other columns are loaded only if those that the header points to raise a doubt."""
-    table = read_table(file, columns, partial(_needed, columns))
+    is_plain = not (columns.questions or asking.questions or asking.scales)
+    table = read_table(file, columns, partial(_needed, columns) if is_plain else list)
     try:
-        return _read(table, columns)
+        return answers_in(table, columns, asking)
     except InputError as error:
         if not table.unread:
             raise
@@ -62,7 +72,7 @@ def _read_sparingly(file: Opened, columns: Columns) -> Recording:
             if find_platform(table):
                 raise error from None
             table = replace(table, unread=())
-    return _read(table, columns)
+    return answers_in(table, columns, asking)
 
 
 def _needed(columns: Columns, header: list[str]) -> list[str]:
@@ -81,33 +91,7 @@ def _needed(columns: Columns, header: list[str]) -> list[str]:
     ]
 
 
-def _read(table: Table, columns: Columns) -> Recording:
-    if sum(map(bool, (columns.votes, columns.counts, columns.choices, columns.task_columns))) > 1:
-        raise InputError("give only one of --votes, --counts, --choices and --task-columns")
-    if not columns.named and not columns.missing and holds_events(table):
-        recording = record_events(table.frame, table.kind)
-        if "type" not in table.names:
-            ask_about_marks(recording, own_table(table.kind), columns)
-            if set(table.names).union(table.unread).difference(EVENT_FIELDS):
-                roles = Columns("task", "worker" if "worker" in table.names else NONE, "label")
-                ask_about_repeats(recording, table, roles, columns)
-        return replace(recording, notes=table.notes + recording.notes)
-    if not columns.votes and (platform := find_platform(table)):
-        table, exact = settle_export(table, platform, columns)
-    else:
-        table, exact = settle(table, columns)
-        platform = own_table(table.kind, exact.votes)
-    recording = record(lay_out(table, platform, exact), split(columns.missing or ""))
-    ask_about_marks(recording, platform, columns)
-    if platform.is_own or columns.task:
-        ask_about_repeats(recording, table, exact, columns)
-    ask_about_copies(recording, table, platform, exact, columns)
-    if recording.format == table.kind:
-        ask_about_truths(table, recording.columns.get("truth"), exact, columns)
-    return replace(recording, notes=table.notes + recording.notes)
-
-
-def _ways_forward(file: Opened, doubt: AmbiguousError) -> str:
+def _ways_forward(file: Opened, doubt: AmbiguousError, asking: Asking) -> str:
     """Each reading is tried, so that the options that are printed work, and what they give can be shown."""
     tries = iter(range(_READINGS_TRIED))
 
@@ -126,7 +110,7 @@ def _ways_forward(file: Opened, doubt: AmbiguousError) -> str:
                 continue
             top = table.frame.head(_CELLS_TRIED // table.frame.width)
             try:
-                recording = _read(table.with_frame(top), way.columns)
+                recording = answers_in(table.with_frame(top), way.columns, asking)
             except AmbiguousError as further:
                 yield from islice(tried(further.readings, f"{meaning}; "), _READINGS_SHOWN // min(len(readings), 2))
             except InputError:
@@ -161,26 +145,48 @@ def _outcome(recording: Recording) -> str:
     counts = {"answer": answers.height, "worker": answers["worker"].drop_nulls().n_unique()}
     counts["task"] = answers["task"].n_unique()
     given, who, tasks = (f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
-    return (
-        f"{given} by {who if counts['worker'] else 'anonymous workers'} to {tasks}, with {listed(recording.labels, 4)}"
-    )
+    shown = listed(list(recording.questions) or recording.labels, 4)
+    return f"{given} by {who if counts['worker'] else 'anonymous workers'} to {tasks}, with {shown}"
+
+
+def with_files(
+    recording: Recording, truth: Source | None, predictions: Source | None, columns: Columns | None = None
+) -> Recording:
+    """With these in place of its own, read in its shape."""
+    questions = recording.questions or {"": recording}
+    if truth is not None:
+        found = _read_truths(truth, columns or Columns(), questions)
+        none = {name: one.truth.select("task", "label").clear() for name, one in questions.items()}
+        questions = {name: one.with_truth(found.get(name, none[name])) for name, one in questions.items()}
+    if predictions is not None:
+        found = read_predictions_for(predictions, questions)
+        questions = {name: replace(one, predictions=found.get(name)) for name, one in questions.items()}
+    return recording.with_questions(questions) if recording.questions else questions[""]
 
 
 def read_truth(source: Source, columns: Columns | None = None) -> pl.DataFrame:
     """The text columns task and label, with one row for each task. `columns` are those given for the answers."""
-    columns = columns or Columns()
+    return _read_truths(source, columns or Columns(), {"": Recording.like(Asking())})[""]
+
+
+def _read_truths(source: Source, columns: Columns, questions: dict[str, Recording]) -> dict[str, pl.DataFrame]:
     with reading(source) as file:
         by_number = re.fullmatch(r"[\d, ]+", columns.truth_columns or "") is not None
         table = read_table(file, Columns(no_header=by_number))
         if "type" in table.names and holds_events(table):
-            truth, origin = record_events(table.frame).truth.drop("after"), "events"
+            events, origin = record_events(table.frame, table.kind, asking_for(questions)), "events"
+            found = {name: one.truth.drop("after") for name, one in (events.questions or {"": events}).items()}
         else:
             table = with_fields(table, holders(table.names, filter(None, [columns.truth_columns])))
-            *tasks, label = _truth_columns(table, columns)
-            truth = _truths(table.frame.select(ROW, task=task_id(tasks), truth=pl.col(label)), columns)
-            origin = f"{table.kind} (task: {', '.join(tasks)}; label: {label})"
-    report(source, f"{origin}: {truth.height:,} truths")
-    return truth
+            found, origins = {}, []
+            for name, own in ({"": table} if "" in questions else tables_by_question(table, list(questions))).items():
+                *tasks, label = _truth_columns(own, columns)
+                rows = own.frame.select(ROW, task=task_id(tasks), truth=pl.col(label))
+                found[name] = _truths(with_swaps(rows, own, name, questions), columns, questions[name])
+                origins.append(name or label)
+            origin = f"{table.kind} (task: {', '.join(tasks)}; label: {', '.join(origins)})"
+    report(source, f"{origin}: {sum(map(len, found.values())):,} truths")
+    return found
 
 
 def _truth_columns(table: Table, columns: Columns) -> list[str]:
@@ -206,11 +212,15 @@ def _truth_columns(table: Table, columns: Columns) -> list[str]:
     raise InputError(f"{cause}. Name the two, as in:{menu}")
 
 
-def _truths(rows: pl.DataFrame, columns: Columns) -> pl.DataFrame:
+def _truths(rows: pl.DataFrame, columns: Columns, question: Recording) -> pl.DataFrame:
     rows = rows.filter(~pl.col("truth").is_in(split(columns.missing or "")))
     require_tasks(rows)
-    truth = distinct_truths(rows)
+    if "swapped" in rows.columns:
+        rows = question.turned_back(rows.rename({"truth": "label"})).rename({"label": "truth"})
+    truth = distinct_truths(rows, cleaner(rows["truth"], question.asking))
     if (clashes := truth.filter(~pl.col("task").is_first_distinct())).height:
         row, name, second = clashes.row(0)
-        raise InputError(f"row {row} gives task {name!r:.60} a second truth, {second!r:.60}: keep one")
-    return truth.drop(ROW)
+        raise InputError(
+            f"row {row} gives task {name!r:.60} a second truth, {second.replace(JOINED, SEVERAL)!r:.60}: keep one"
+        )
+    return truth.drop(ROW).with_columns(as_lists(truth["label"]) if question.multiple else truth["label"])

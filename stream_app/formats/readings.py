@@ -33,7 +33,7 @@ def _has_shape(header: list[str], columns: Columns) -> bool:
     return bool(columns.votes or columns.counts or columns.task_columns or several_workers)
 
 
-def settle(table: Table, columns: Columns) -> tuple[Table, Columns]:
+def settle(table: Table, columns: Columns, takes_lists: bool = False) -> tuple[Table, Columns]:
     """The table with its lists and objects taken apart as far as needed, and options that name all that is read."""
     table = table if columns.choices or columns.counts else with_ticks_joined(table)
     outside = [option for option in columns.named if not (columns.votes and option.startswith(columns.votes + "."))]
@@ -45,7 +45,7 @@ def settle(table: Table, columns: Columns) -> tuple[Table, Columns]:
     for option in ("task", "worker", "choices"):
         named(table, option, getattr(columns, option))
     by_name = long.by_header(table, columns)
-    if by_name and long.is_borne_out(table, by_name, columns):
+    if by_name and (takes_lists or long.is_borne_out(table, by_name, columns)):
         return table, by_name
 
     nested = with_fields(table, table.names)

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from stream_app.errors import InputError
-from stream_app.formats.cells import NO_CHOICE, SEVERAL, as_text, parse
+from stream_app.formats.cells import JOINED, NO_CHOICE, as_text, parse
 from stream_app.formats.columns import fitting, split, wildcard
 from stream_app.formats.delimited import ROW
 from stream_app.formats.json_tables import MAX_FIELDS
@@ -116,7 +116,7 @@ def ticked(options: Mapping[str, str]) -> pl.Expr:
         pl.when(~pl.col(name).str.to_lowercase().is_in(UNTICKED)).then(pl.lit(label))
         for name, label in sorted(options.items(), key=lambda option: option[1])
     ]
-    label = pl.concat_str(chosen, separator=SEVERAL, ignore_nulls=True).replace("", NO_CHOICE)
+    label = pl.concat_str(chosen, separator=JOINED, ignore_nulls=True).replace("", NO_CHOICE)
     return pl.when(pl.any_horizontal(pl.col(name).is_not_null() for name in options)).then(label)
 
 

@@ -11,6 +11,9 @@ from stream_app.formats.columns import fitting, listed, option_for
 from stream_app.formats.delimited import ROW
 from stream_app.formats.names import column_key
 
+PLACE = "\0place"
+"""A column that tells apart the answers that were unpacked from one row."""
+
 
 @dataclass(frozen=True)
 class Table:
@@ -29,7 +32,7 @@ class Table:
 
     @property
     def names(self) -> list[str]:
-        return [name for name in self.frame.columns if name != ROW]
+        return [name for name in self.frame.columns if name not in (ROW, PLACE)]
 
     def matching(self, pattern: str) -> list[str]:
         return matching(self.names, pattern)

@@ -1,17 +1,26 @@
 """Events in the service's own format, reduced to the answers and truth that hold at the end."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+import msgspec
 import polars as pl
+import polars.selectors as cs
 
 from stream_app.errors import InputError
 from stream_app.events import DEFAULT_QUEUE, EVENT_TYPES, Answer, Prediction, parse_event
 from stream_app.formats import names
+from stream_app.formats.asking import Asking
+from stream_app.formats.by_question import split_objects
+from stream_app.formats.cells import parse
+from stream_app.formats.columns import fitting, listed
 from stream_app.formats.delimited import ROW
-from stream_app.formats.recording import Recording, assemble, latest_answers, one_spelling, require_tasks, task_key
+from stream_app.formats.names import column_key
+from stream_app.formats.recording import Recording, assemble, cleaner, latest_answers, require_tasks, task_key
+from stream_app.formats.rubrics import check_names, finished
+from stream_app.formats.spelling import SEPARATORS
 from stream_app.formats.tables import Table
 from stream_app.formats.times import parse_times
 
@@ -20,7 +29,7 @@ PREDICTION_FIELDS = tuple(name for name in Prediction.model_fields if name not i
 _TYPE = pl.col("type")
 
 
-def holds_events(table: Table) -> bool:
+def holds_events(table: Table, is_rubric: bool = False) -> bool:
     """Also true of JSON Lines with only answers, unless a column says which of them count or are right."""
     fields = set(table.names)
     if "task" not in fields:
@@ -31,19 +40,72 @@ def holds_events(table: Table) -> bool:
         return False
     if "type" in fields and not (table.frame["type"] == "answer").any():
         return False
-    if table.frame["label"].str.contains(r"^[\[{]").any():
+    if not is_rubric and table.frame["label"].str.contains(r"^[\[{]").any():
         return False
     return "worker" in fields or (fields <= set(EVENT_FIELDS) and not table.unread)
 
 
-def record_events(frame: pl.DataFrame, format: str = "jsonl") -> Recording:
-    events = _checked(frame)
-    key = task_key(events)
+def record_events(
+    frame: pl.DataFrame, format: str = "jsonl", asking: Asking | None = None, questions: str | None = None
+) -> Recording:
+    """Lists and objects are JSON text in `frame`. `questions` is the option that chooses among them."""
+    events, asking = _checked(frame), asking or Asking()
+    if questions or asking.questions:
+        recording = finished(_by_question(events, format, asking, questions), asking)
+    else:
+        recording = _record(events, format, asking)
+        recording = finished({"": replace(recording, truth=recording.truth.drop("row"))}, asking)
+    return replace(recording, events=events.drop(ROW))
+
+
+def _by_question(events: pl.DataFrame, format: str, asking: Asking, option: str | None) -> dict[str, Recording]:
+    """A question sees the events that reply to it, and those that are about the whole task."""
+    _refuse(events, ~pl.col("label").str.starts_with("{"), 'with questions, a label is like {"tone": "calm"}')
+    said = {name: split_objects(events[name]) for name in ("label", "probabilities") if name in events.columns}
+    found = {column_key(name): name for own in reversed(said.values()) for name in own}
+    given = list(dict.fromkeys(found[column_key(name)] for own in said.values() for name in own))
+    if not (chosen := fitting(given, option) if option else given) and option:
+        raise InputError(f"--questions: {option!r} is not among {listed(given)}")
+    check_names(chosen := [name for name in chosen if asking.name_for(name)])
+    rows, questions = _without_repeats(events), dict[str, Recording]()
+    kept = events[ROW].is_in(rows[ROW].implode())
+    withdrawn = _withdrawals(events)
+    for name in chosen:
+        blank, key = pl.repeat(None, events.height, dtype=pl.String, eager=True), column_key(name)
+        own = {role: {column_key(n): cells for n, cells in by.items()}.get(key, blank) for role, by in said.items()}
+        replies = pl.any_horizontal(cells.is_not_null() for cells in own.values())
+        whole = _TYPE.is_in(["retract"] if questions else ["retract", "skip", "close", "reopen"])
+        takes_back = (_TYPE == "truth") & (pl.col("label").is_null() | pl.col("label").is_in(withdrawn.get(key, [])))
+        marked = events.with_columns(wanted=(replies | whole | takes_back) & kept, **own)
+        asked = asking.name_for(name) or name
+        one = _record(marked.filter("wanted").drop("wanted"), format, asking.question(asked))
+        questions[asked] = replace(one, events=events)
+    return questions
+
+
+def _withdrawals(events: pl.DataFrame) -> dict[str, list[str]]:
+    """For each question, the truths in which it is null."""
+    found: dict[str, list[str]] = defaultdict(list)
+    for cell in events.filter(_TYPE == "truth")["label"].drop_nulls().unique():
+        for name, label in value.items() if isinstance(value := parse(cell), dict) else ():
+            found[column_key(name)] += [cell] * (label is None)
+    return found
+
+
+def _without_repeats(events: pl.DataFrame) -> pl.DataFrame:
+    if "id" not in events.columns:
+        return events
+    return events.filter(pl.struct(*task_key(events), "id").is_first_distinct() | pl.col("id").is_null())
+
+
+def _record(events: pl.DataFrame, format: str, asking: Asking) -> Recording:
+    """Of one question."""
+    key, rows = task_key(events), _without_repeats(events)
     left_out: Counter[str] = Counter()
-    rows = events
-    if "id" in rows.columns:
-        rows = rows.filter(pl.struct(*key, "id").is_first_distinct() | pl.col("id").is_null())
-    rows = rows.with_columns(one_spelling(rows["label"]))
+    clean = cleaner(rows["label"], asking, () if format in ("jsonl", "kafka") else SEPARATORS)
+    if asking.multiple is None and rows["label"].str.starts_with("[").any():
+        clean = cleaner(rows["label"], replace(asking, multiple=True), ())
+    rows = rows.with_columns(clean(rows["label"]))
     for kind, reason in {"skip": "skipped", "close": "close events", "reopen": "reopen events"}.items():
         left_out[reason] = int((rows["type"] == kind).sum())
     left_out["empty"] = rows.select(((_TYPE == "answer") & pl.col("label").is_null()).sum()).item()
@@ -57,29 +119,41 @@ def record_events(frame: pl.DataFrame, format: str = "jsonl") -> Recording:
     left_out["repeated"] = sent - answers.height - left_out["retracted"] - left_out["empty"]
 
     truth = _without_stale(rows.filter(_TYPE == "truth"), key).unique(key, keep="last", maintain_order=True)
-    truth = truth.select(*key, "label", after=answers[ROW].search_sorted(truth[ROW])).drop_nulls("label")
-    recording = assemble(format, answers.drop(ROW, "type"), truth, left_out)
-    return replace(recording, events=events.drop(ROW), predictions=_predictions(events.filter(_TYPE == "prediction")))
+    after, swapped = answers[ROW].search_sorted(truth[ROW]), cs.by_name("swapped", require_all=False)
+    truth = truth.select(*key, "label", swapped, after=after, row=ROW).drop_nulls("label")
+    recording = assemble(format, answers.drop("type"), truth, left_out, clean)
+    return replace(recording, predictions=_predictions(events.filter(_TYPE == "prediction"), recording.multiple))
 
 
-def _predictions(events: pl.DataFrame) -> pl.DataFrame | None:
+def _predictions(events: pl.DataFrame, multiple: bool) -> pl.DataFrame | None:
     """As `read_predictions` gives them."""
     if events.is_empty():
         return None
     key = [*task_key(events), "model"]
     events, said = _without_stale(events, key).unique(key, keep="last", maintain_order=True), []
-    for row, (_, text) in zip(events[ROW], as_records(events.drop(ROW, "time", strict=False)), strict=True):
+    for row, (_, text) in zip(
+        events[ROW], as_records(events.drop(ROW, "time", "swapped", strict=False), multiple), strict=True
+    ):
         try:
             event = parse_event(text.encode())
         except InputError as error:
             raise InputError(f"line {row}: {error}") from None
         assert isinstance(event, Prediction)
         chances: Any = event.probabilities
-        label, sure = max(chances.items(), key=lambda pair: pair[1]) if chances else (event.label, event.confidence)
+        if chances and not all(isinstance(chance, float) for chance in chances.values()):
+            raise InputError(f"line {row}: the probabilities are by question: see --questions")
+        label: Any = event.label
+        sure = event.confidence if chances is None else None
+        if multiple:
+            ticked = [name for name, chance in (chances or {}).items() if chance > 0.5]
+            label = ticked if chances is not None else [label] if isinstance(label, str) else list(label)
+        elif chances:
+            label, sure = max(chances.items(), key=lambda pair: pair[1])
         said.append({"label": label, "confidence": sure, "probabilities": chances})
-    claims = pl.DataFrame(said, schema_overrides={"confidence": pl.Float64}, infer_schema_length=None)
-    claims = claims if claims["probabilities"].count() else claims.drop("probabilities")
-    return events.select(key).hstack(claims)
+    named = dict.fromkeys((name for claim in said for name in claim["probabilities"] or ()), pl.Float64)
+    schema = {"label": pl.List(pl.String) if multiple else pl.String, "confidence": pl.Float64}
+    claims = pl.DataFrame(said, schema | ({"probabilities": pl.Struct(named)} if named else {}))
+    return events.select(*key, cs.by_name("swapped", require_all=False)).hstack(claims)
 
 
 def _checked(frame: pl.DataFrame) -> pl.DataFrame:
@@ -134,11 +208,13 @@ def as_events(recording: Recording, truth: pl.DataFrame | None, queue: str | Non
     return events.with_columns(queue=pl.lit(DEFAULT_QUEUE if queue is None else queue))
 
 
-def as_records(events: pl.DataFrame) -> Iterator[tuple[str, str]]:
-    """Kafka's keys and values."""
-    if events.schema.get("probabilities") == pl.String:  # a table holds nested values as JSON text
-        rest = events.drop("probabilities").to_struct().struct.json_encode().str.slice(1)
-        values = '{"probabilities":' + events["probabilities"].fill_null("null") + "," + rest
-    else:
-        values = events.to_struct().struct.json_encode()
+def as_records(events: pl.DataFrame, is_rubric: bool = False) -> Iterator[tuple[str, str]]:
+    """Kafka's keys and values. A table holds nested values as JSON text, which in a rubric's labels they can be."""
+    nested = ["probabilities", "swapped", *["label"] * is_rubric]
+    nested = [name for name in nested if events.schema.get(name) == pl.String]
+    values = events.drop(nested).to_struct().struct.json_encode()
+    for name in nested:
+        cells = events[name].drop_nulls().unique()
+        spelt = {cell: msgspec.json.encode(parse(cell)).decode() for cell in cells}
+        values = f'{{"{name}":' + events[name].replace(spelt).fill_null("null") + "," + values.str.slice(1)
     return zip(events["task"].to_list(), values.to_list(), strict=True)

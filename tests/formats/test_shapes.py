@@ -77,7 +77,8 @@ def printed_options(path, options=""):
 
 
 def read(path, options=""):
-    return Counter(read_answers(path, parsed(options)).answers["task", "worker", "label"].rows())
+    rows = read_answers(path, parsed(options)).answers["task", "worker", "label"].rows()
+    return Counter((task, worker, str(label)) for task, worker, label in rows)
 
 
 BEYOND_DOUBT = {
