@@ -29,7 +29,7 @@ lint: .venv/installed
 	$(BIN)/lint-imports
 
 bench: .venv/installed build/peers/installed
-	for name in service ceiling instances latency mapping library planner scaling commands; do $(BIN)/python -m benchmarks.$$name || exit; done
+	for name in service ceiling instances latency mapping library planner questions scaling commands; do $(BIN)/python -m benchmarks.$$name || exit; done
 
 # Quix Streams needs rocksdict, which has no build for Python 3.15.
 build/peers/installed: benchmarks/peers/requirements.txt
