@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from difflib import get_close_matches
 from functools import lru_cache
@@ -28,14 +28,16 @@ def _spell(value: float) -> str:
     return str(int(value)) if value.is_integer() else str(value)
 
 
-def _text_or(*others: core_schema.CoreSchema, hint: str = "") -> core_schema.CoreSchema:
+def _text_or(
+    *others: core_schema.CoreSchema, usual: Sequence[core_schema.CoreSchema] = (), hint: str = ""
+) -> core_schema.CoreSchema:
     """Plain text comes first, so that the usual case never leaves pydantic's core."""
     text = core_schema.str_schema(strict=True, min_length=1, max_length=MAX_ID_LENGTH)
     whole = core_schema.no_info_after_validator_function(
         str, core_schema.int_schema(strict=True, gt=-(10**38), lt=10**38)
     )
     return core_schema.union_schema(
-        [text, whole, *others],
+        [text, *usual, whole, *others],
         mode="left_to_right",
         custom_error_type="text",
         custom_error_message=f"must be text of 1 to {MAX_ID_LENGTH} characters, or a whole number{hint}",
@@ -54,7 +56,7 @@ Replies = str | list[str] | dict[str, str | list[str] | None]
 """A label, several labels, or either of these by question."""
 Id = Annotated[str, GetPydanticSchema(lambda *_: _text_or())]
 Label = Annotated[str, GetPydanticSchema(lambda *_: _text_or(*_SPELT))]
-Said = Annotated[Replies, GetPydanticSchema(lambda *_: _text_or(*_SPELT, _TICKS, _REPLIES, hint=_RUBRIC_HINT))]
+Said = Annotated[Replies, GetPydanticSchema(lambda *_: _text_or(*_SPELT, usual=[_REPLIES, _TICKS], hint=_RUBRIC_HINT))]
 Probability = Annotated[float, Field(ge=0, le=1)]
 _CHANCE = core_schema.float_schema(ge=0, le=1)
 _CHANCES = core_schema.union_schema(

@@ -4,7 +4,9 @@ import numpy as np
 
 from stream_app.engine.engine import Engine
 from stream_app.engine.model import fading
+from stream_app.engine.record import octets
 from stream_app.engine.runs import learn_from
+from stream_app.engine.state import changes
 from stream_app.engine.state.layout import Evidence
 from stream_app.engine.state.sharding import shards_of
 from stream_app.engine.tasks.history import entry_rows
@@ -34,6 +36,10 @@ def compile_engine() -> None:
     fading.catch_up(state, rows)
     fading.mend_counts(state, rows)
     entry_rows(state, rows)
+    cells, places = np.zeros((1, 1), np.int64), np.zeros(1, np.uint32)
+    changes.list_changes(cells, rows, cells, places, rows)
+    changes.add_changes(cells, rows, rows, places, rows)
+    changes.transpose(octets(cells), 0, octets(cells).T.copy())
     shards_of(["task"], 1)
 
 

@@ -1,7 +1,7 @@
 """What a run of events taught about one queue, on its way from the tasks' owner to the model's."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -10,12 +10,14 @@ import numpy as np
 from stream_app.engine.model.fading import mend_counts
 from stream_app.engine.record import Table, octets
 from stream_app.engine.runs import learn_from
+from stream_app.engine.state.changes import add_changes, list_changes, transpose
 from stream_app.engine.state.layout import MODEL, Evidence
 from stream_app.engine.state.memory import Memory
 from stream_app.store.model import Model
 from stream_app.store.schema import RECORDS, SCHEMA, Schema, converted, schema_of
 
 _COUNTS = {name: part for name, part in MODEL.items() if part.counts}
+_PLACE, _AMOUNT = np.dtype("<u4"), np.dtype("<i8")
 
 
 class Lesson(msgspec.Struct, gc=False):
@@ -28,9 +30,9 @@ class Lesson(msgspec.Struct, gc=False):
     labels: int = 0
     workers: list[str | None] = []
     types: list[str | None] = []
-    changes: dict[str, tuple[bytes, bytes]] = {}
+    changes: dict[str, tuple[bytearray, bytearray]] = {}
     """By table of counts: which of its integers changed, and by how much."""
-    evidence: bytes = b""
+    evidence: bytearray = bytearray()
     parts: list[Lesson] = []
     """Of a rubric, for those that changed. They have only their queue, labels, changes and evidence."""
     partitions: list[int] = []
@@ -50,13 +52,22 @@ def _cells(table: Table) -> Table:
     return table.view(np.int64).reshape(len(table), -1)
 
 
-def _by_column(records: Table) -> bytes:
-    """All first bytes, then all second ones: like lies beside like, and compresses to half the size."""
-    return octets(records).T.tobytes()
+def _by_column(records: Table, place: int = 0) -> bytearray:
+    """All first bytes, then all second ones: like lies beside like, and compresses to half the size.
+
+    Of a table with several records to a row, it takes those at this place.
+    """
+    columns, size = bytearray(len(records) * records.itemsize), records.itemsize
+    if columns:
+        source = octets(records).reshape(len(records), -1)
+        transpose(source, place * size, np.ndarray((size, len(records)), np.uint8, columns))
+    return columns
 
 
-def _by_row(columns: bytes, record: np.dtype[Any]) -> Table:
-    return np.frombuffer(columns, np.uint8).reshape(record.itemsize, -1).T.copy().reshape(-1).view(record)
+def _by_row(columns: bytearray, record: np.dtype[Any]) -> Table:
+    records = np.empty(len(columns) // record.itemsize, record)
+    transpose(np.frombuffer(columns, np.uint8).reshape(record.itemsize, -1), 0, octets(records))
+    return records
 
 
 def _paths(record: np.dtype[Any], wanted: str) -> list[tuple[str, ...]]:
@@ -83,39 +94,42 @@ class Baseline:
 
     def __init__(self, memory: Memory, workers: Table) -> None:
         self._memory, self._workers = memory, workers
-        self._before, self._parts = self._counts(), [Baseline(part, workers) for part in memory.parts]
+        self._before = [
+            {name: _cells(getattr(member.state, name)).take(rows, 0) for name, rows in self._rows(member).items()}
+            for member in memory.members
+        ]
 
-    def _counts(self) -> dict[str, Table]:
-        tables = {name: _cells(getattr(self._memory.state, name)) for name in _COUNTS}
-        return {
-            name: cells.take(self._workers, 0) if _COUNTS[name].rows.startswith("worker") else cells.copy()
-            for name, cells in tables.items()
-        }
+    def _rows(self, member: Memory) -> dict[str, Table]:
+        return _rows_by_table(member, self._workers, np.arange(len(member.task_types)))
 
     def lesson(self, evidence: Table) -> Lesson:
-        """Of the run since. It may renumber the evidence in place. A rubric's has a column for each member."""
+        """Of the run since. It renumbers the evidence in place. A rubric's has a column for each member."""
         memory, places = self._memory, np.zeros(len(self._memory.workers), int)
         places[self._workers] = np.arange(len(self._workers))
-        lesson = self._own(_column(evidence, -1) if self._parts else evidence, places)
+        _renumber(evidence, "worker", places)
+        lesson = self._own(evidence, len(memory.parts))
         lesson.policy_version, lesson.types = memory.rulebook.version, list(memory.task_types)
         lesson.workers = list(map(memory.worker_names.__getitem__, self._workers.tolist()))
-        for place in np.flatnonzero(evidence["changed"][:, :-1].any(0)).tolist() if self._parts else ():
-            lesson.parts.append(self._parts[place]._own(_column(evidence, place), places))
+        for place in np.flatnonzero(evidence["changed"][:, :-1].any(0)).tolist() if memory.parts else ():
+            lesson.parts.append(self._own(evidence, place))
         return lesson
 
-    def _own(self, evidence: Table, places: Table) -> Lesson:
-        changes = {}
-        for name, cells in self._counts().items():
-            now, before = cells.ravel(), self._before[name].ravel()
-            changed = np.flatnonzero(now != before)
-            changes[name] = _by_column(changed.astype("<u4")), _by_column(now[changed] - before[changed])
-        _renumber(evidence, "worker", places)
-        labels = len(self._memory.rulebook.choices)
-        return Lesson(self._memory.queue, labels=labels, changes=changes, evidence=_by_column(evidence))
+    def _own(self, evidence: Table, place: int) -> Lesson:
+        member, changes = self._memory.members[place], {}
+        for name, rows in self._rows(member).items():
+            before = self._before[place][name]
+            cells, amounts = np.empty(before.size, _PLACE), np.empty(before.size, _AMOUNT)
+            count = list_changes(_cells(getattr(member.state, name)), rows, before, cells, amounts)
+            changes[name] = _by_column(cells[:count]), _by_column(amounts[:count])
+        labels = len(member.rulebook.choices)
+        return Lesson(member.queue, labels=labels, changes=changes, evidence=_by_column(evidence, place))
 
 
-def _column(evidence: Table, place: int) -> Table:
-    return octets(evidence).reshape(*evidence.shape, -1)[:, place].copy().view(evidence.dtype).ravel()
+def _rows_by_table(member: Memory, workers: Table, types: Table) -> dict[str, Table]:
+    """For each table of counts. A rubric's whole learns nothing about its labels."""
+    rows = {"one": np.arange(1), "label": np.arange(len(member.rulebook.choices)), "type": types, "worker": workers}
+    rows |= {} if member.parts else {"worker and label": workers}
+    return {name: rows[part.rows] for name, part in _COUNTS.items() if part.rows in rows}
 
 
 def add_counts(model: Model, lesson: Lesson) -> tuple[Table, list[tuple[Memory, Table]]]:
@@ -136,21 +150,14 @@ def add_counts(model: Model, lesson: Lesson) -> tuple[Table, list[tuple[Memory, 
 
 
 def _add(memory: Memory, lesson: Lesson, schema: Schema, workers: Table, types: Table) -> Table:
-    for name in lesson.changes.keys() & _COUNTS.keys():
-        rows, table = _COUNTS[name].rows, getattr(memory.state, name)
-        numbers = _renumbering(schema[rows][name], RECORDS[rows][name])
-        cells, amounts = lesson.changes[name]
-        records, fields = np.divmod(_by_row(cells, np.dtype("<u4")), len(numbers))
-        if rows == "worker and label":
-            places, labels = np.divmod(records, lesson.labels)
-            records = workers[places] * table.shape[1] + labels
-        elif rows in ("worker", "type"):
-            records = (workers if rows == "worker" else types)[records]
-        fields = numbers[fields]
-        kept = fields >= 0
-        _cells(table).ravel()[(records * (table.itemsize // 8) + fields)[kept]] += _by_row(amounts, np.dtype("<i8"))[
-            kept
-        ]
+    for name, rows in _rows_by_table(memory, workers, types).items():
+        if name in lesson.changes:
+            kind, (cells, amounts) = _COUNTS[name].rows, lesson.changes[name]
+            records = lesson.labels if kind == "worker and label" else 1
+            columns = _renumbering(schema[kind][name], RECORDS[kind][name], records)
+            add_changes(
+                _cells(getattr(memory.state, name)), rows, columns, _by_row(cells, _PLACE), _by_row(amounts, _AMOUNT)
+            )
     mend_counts(memory.state, workers)
 
     evidence = _by_row(lesson.evidence, schema["evidence"])
@@ -161,11 +168,12 @@ def _add(memory: Memory, lesson: Lesson, schema: Schema, workers: Table, types: 
     return evidence
 
 
-@cache
-def _renumbering(then: np.dtype[Any], now: np.dtype[Any]) -> Table:
-    """For each integer of a record as it was, its place now, or -1."""
-    origins = converted(np.arange(1, then.itemsize // 8 + 1).view(then), now).view(np.int64)
-    places = np.full(then.itemsize // 8 + 1, -1)
+@lru_cache(100)
+def _renumbering(then: np.dtype[Any], now: np.dtype[Any], records: int) -> Table:
+    """For each integer of a row of so many records as they were, its place now, or -1."""
+    width = records * then.itemsize // 8
+    origins = converted(np.arange(1, width + 1).view(then), now).view(np.int64)
+    places = np.full(width + 1, -1)
     places[origins] = np.arange(len(origins))
     return places[1:]
 
