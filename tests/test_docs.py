@@ -24,10 +24,14 @@ def blocks(page, language):
 def test_the_examples_run(page, real_settings, tmp_path):
     variables = os.environ | environment(real_settings)
     variables["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{variables['PATH']}"
+    printed = ""
     with Serve(real_settings, tmp_path / "serve.log"):
         for command in (["bash", "-euc", blocks(page, "sh")], [sys.executable, "-c", blocks(page, "python")]):
             run = subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, text=True)
             assert run.returncode == 0, run.stderr
+            printed += run.stdout
+    for shown in re.findall(r"^```text\n(.*?)^```$", page.read_text(), re.MULTILINE | re.DOTALL):
+        assert shown in printed
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
