@@ -29,7 +29,7 @@ def test_the_examples_run(page, real_settings, tmp_path):
         for command in (["bash", "-euc", blocks(page, "sh")], [sys.executable, "-c", blocks(page, "python")]):
             run = subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, text=True)
             assert run.returncode == 0, run.stderr
-            printed += run.stdout
+            printed += run.stdout + run.stderr
     for shown in re.findall(r"^```text\n(.*?)^```$", page.read_text(), re.MULTILINE | re.DOTALL):
         assert shown in printed
 

@@ -4,7 +4,6 @@ import numpy as np
 
 from stream_app.engine.engine import Engine
 from stream_app.engine.model import fading
-from stream_app.engine.record import octets
 from stream_app.engine.runs import learn_from
 from stream_app.engine.state import changes
 from stream_app.engine.state.layout import Evidence
@@ -39,7 +38,6 @@ def compile_engine() -> None:
     cells, places = np.zeros((1, 1), np.int64), np.zeros(1, np.uint32)
     changes.list_changes(cells, rows, cells, places, rows)
     changes.add_changes(cells, rows, rows, places, rows)
-    changes.transpose(octets(cells), 0, octets(cells).T.copy())
     shards_of(["task"], 1)
 
 

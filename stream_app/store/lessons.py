@@ -8,9 +8,9 @@ import msgspec
 import numpy as np
 
 from stream_app.engine.model.fading import mend_counts
-from stream_app.engine.record import Table, octets
+from stream_app.engine.record import Table
 from stream_app.engine.runs import learn_from
-from stream_app.engine.state.changes import add_changes, list_changes, transpose
+from stream_app.engine.state.changes import add_changes, list_changes
 from stream_app.engine.state.layout import MODEL, Evidence
 from stream_app.engine.state.memory import Memory
 from stream_app.store.model import Model
@@ -30,9 +30,9 @@ class Lesson(msgspec.Struct, gc=False):
     labels: int = 0
     workers: list[str | None] = []
     types: list[str | None] = []
-    changes: dict[str, tuple[bytearray, bytearray]] = {}
+    changes: dict[str, tuple[bytes, bytes]] = {}
     """By table of counts: which of its integers changed, and by how much."""
-    evidence: bytearray = bytearray()
+    evidence: bytes = b""
     parts: list[Lesson] = []
     """Of a rubric, for those that changed. They have only their queue, labels, changes and evidence."""
     partitions: list[int] = []
@@ -52,22 +52,13 @@ def _cells(table: Table) -> Table:
     return table.view(np.int64).reshape(len(table), -1)
 
 
-def _by_column(records: Table, place: int = 0) -> bytearray:
-    """All first bytes, then all second ones: like lies beside like, and compresses to half the size.
-
-    Of a table with several records to a row, it takes those at this place.
-    """
-    columns, size = bytearray(len(records) * records.itemsize), records.itemsize
-    if columns:
-        source = octets(records).reshape(len(records), -1)
-        transpose(source, place * size, np.ndarray((size, len(records)), np.uint8, columns))
-    return columns
+def _by_column(records: Table) -> bytes:
+    """All first bytes, then all second ones: like lies beside like, and compresses to half the size."""
+    return records[:, None].view(np.uint8).T.tobytes()
 
 
-def _by_row(columns: bytearray, record: np.dtype[Any]) -> Table:
-    records = np.empty(len(columns) // record.itemsize, record)
-    transpose(np.frombuffer(columns, np.uint8).reshape(record.itemsize, -1), 0, octets(records))
-    return records
+def _by_row(columns: bytes, record: np.dtype[Any]) -> Table:
+    return np.frombuffer(columns, np.uint8).reshape(record.itemsize, -1).T.copy().reshape(-1).view(record)
 
 
 def _paths(record: np.dtype[Any], wanted: str) -> list[tuple[str, ...]]:
@@ -121,8 +112,8 @@ class Baseline:
             cells, amounts = np.empty(before.size, _PLACE), np.empty(before.size, _AMOUNT)
             count = list_changes(_cells(getattr(member.state, name)), rows, before, cells, amounts)
             changes[name] = _by_column(cells[:count]), _by_column(amounts[:count])
-        labels = len(member.rulebook.choices)
-        return Lesson(member.queue, labels=labels, changes=changes, evidence=_by_column(evidence, place))
+        labels, own = len(member.rulebook.choices), evidence.reshape(len(evidence), -1)[:, place]
+        return Lesson(member.queue, labels=labels, changes=changes, evidence=_by_column(own))
 
 
 def _rows_by_table(member: Memory, workers: Table, types: Table) -> dict[str, Table]:

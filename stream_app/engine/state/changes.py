@@ -1,9 +1,7 @@
-"""How counts changed, and evidence by column, for the way between owners. With numpy each took several passes."""
+"""How counts changed, for the way between owners. With numpy, each direction took several passes."""
 
 from stream_app.engine.compiled import entry_point
 from stream_app.engine.record import Table
-
-BLOCK = 64  # rows that are turned at a time, so that both sides stay in the cache
 
 
 @entry_point
@@ -26,12 +24,3 @@ def add_changes(cells: Table, rows: Table, columns: Table, places: Table, amount
         row, column = divmod(places[change], len(columns))
         if columns[column] >= 0:
             cells[rows[row], columns[column]] += amounts[change]
-
-
-@entry_point
-def transpose(source: Table, first: int, target: Table) -> None:
-    """As many of the source's columns as the target has rows, from the first on."""
-    for start in range(0, len(source), BLOCK):
-        for column in range(len(target)):
-            for row in range(start, min(start + BLOCK, len(source))):
-                target[column, row] = source[row, first + column]
