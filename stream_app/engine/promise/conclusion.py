@@ -20,7 +20,7 @@ class Referral(NamedTuple):
     affordable: bool
     escalated: bool
     audit_chance: float
-    """The least, in a whole job."""
+    """In a whole job."""
 
 
 @kernel
@@ -31,7 +31,8 @@ def can_pay_expert(state: State) -> bool:
 @kernel
 def refer(state: State, task: Task) -> Referral:
     affordable = can_pay_expert(state)
-    return Referral(affordable, affordable and _is_for_expert(state, task), 0.0)
+    chance = ledger.audit_chance(state, task) if state.rules[0].whole_job else 0.0
+    return Referral(affordable, affordable and _is_for_expert(state, task), chance)
 
 
 @kernel
@@ -52,7 +53,7 @@ def conclude(state: State, task: Task, task_grade: int, referral: Referral) -> N
         return
 
     if rules.whole_job:
-        chance = max(ledger.audit_chance(state, task), referral.audit_chance) if affordable else ledger.NO_CHANCE
+        chance = referral.audit_chance if affordable else ledger.NO_CHANCE
         task.audit_chance = chance
     else:
         chance = max(rules.audit_share, FALLBACK_AUDIT_SHARE * state.controls[0].fallback)

@@ -57,7 +57,7 @@ def judge_parts(whole: State, parts: Table, row: int) -> tuple[int, bool]:
         if own.ready == MORE_NEEDED:
             request, expected = max(request, own.request, 1), max(expected, own.n_min - own.answers, 1)
         elif own.truth == NO_LABEL:
-            for_expert |= _is_worth_an_expert(whole, task, part.controls[0].error_price * (1 - own.confidence))
+            for_expert |= _is_worth_an_expert(whole, task, _error_price(whole, part) * (1 - own.confidence))
 
     if rules.promises:
         reason, is_clear = assess(whole, task, False)
@@ -75,6 +75,13 @@ def judge_parts(whole: State, parts: Table, row: int) -> tuple[int, bool]:
 
 
 @kernel
+def _error_price(whole: State, part: State) -> float:
+    """What the part's target asks for, as far as a paced budget allows."""
+    price = part.controls[0].error_price
+    return min(price, whole.controls[0].error_price) if whole.rules[0].paced else price
+
+
+@kernel
 def _is_worth_an_expert(whole: State, task: Task, loss: float) -> bool:
     if whole.rules[0].paced:
         loss = min(loss, whole.controls[0].error_price * (1 - task.confidence))
@@ -89,8 +96,10 @@ def refer_parts(whole: State, parts: Table, row: int) -> Referral:
         part = get(parts, place, whole)
         own = part.tasks[row]
         if part.rules[0].whole_job and part.progress[0].applies and truth_of(own) == NO_LABEL:
-            loss += part.controls[0].error_price * (1 - own.confidence)
-            chance = max(chance, ledger.audit_chance(part, own))
+            loss += _error_price(whole, part) * (1 - own.confidence)
+            # Audits are of little use to a target that the budget cannot reach.
+            afforded = _error_price(whole, part) / part.controls[0].error_price
+            chance = max(chance, afforded * ledger.audit_chance(part, own), ledger.LEAST_CHANCE)
     affordable = can_pay_expert(whole)
     return Referral(affordable, affordable and _is_worth_an_expert(whole, task, loss), chance)
 
