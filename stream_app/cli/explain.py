@@ -44,23 +44,20 @@ def explain(
         rows = [_part_row(name, part) for name, part in explanation.parts.items()]
         print_table(["question", "label", "standing", "replies"], ["confidence", "target"], rows)
         say("")
-    print_table(
-        ["time (UTC)", "event", "worker", "label", "effect"],
-        ["skill", "weight", "confidence"],
+    numbers = ["confidence"] if explanation.parts else ["skill", "weight", "confidence"]
+    rows = [
         [
-            [
-                f"{step.time:%Y-%m-%d %H:%M:%S}" if step.time else "",
-                step.kind,
-                step.worker or "",
-                in_words(step.label),
-                ", ".join(step.effects),
-                percent(step.skill, ""),
-                "" if step.weight is None else f"{step.weight:+.2f}",
-                percent(step.confidence, ""),
-            ]
-            for step in explanation.steps
-        ],
-    )
+            f"{step.time:%Y-%m-%d %H:%M:%S}" if step.time else "",
+            step.kind,
+            step.worker or "",
+            in_words(step.label),
+            ", ".join(step.effects),
+            *[percent(step.skill, ""), "" if step.weight is None else f"{step.weight:+.2f}"] * (not explanation.parts),
+            percent(step.confidence, ""),
+        ]
+        for step in explanation.steps
+    ]
+    print_table(["time (UTC)", "event", "worker", "label", "effect"], numbers, rows)
 
 
 def _part_row(name: str, part: Explanation) -> list[str]:

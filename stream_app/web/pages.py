@@ -215,8 +215,9 @@ def _targets(policy: Policy) -> dict[str, Any]:
 
 
 def _dullness(part: Explanation) -> tuple[bool, bool, bool, float]:
-    """What a truth corrected comes first, then what is open, and then the least sure."""
-    return part.crowd_right is not False, part.standing != "open", not part.decision.label, part.decision.confidence
+    """What a truth corrected comes first, then what is open, and then where the crowd was least sure."""
+    confidence = next((step.confidence for step in reversed(part.steps) if step.confidence), 0)
+    return part.crowd_right is not False, part.standing != "open", not part.decision.label, confidence
 
 
 def missing(request: web.Request) -> Page:
