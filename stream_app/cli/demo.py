@@ -32,6 +32,8 @@ lazy from stream_app.settings import load_settings
 if TYPE_CHECKING:
     from stream_app.formats import Columns
 
+SHOW_SECONDS, LONGEST_PAUSE = 60, 0.02  # at full speed, the job would end before the dashboard's charts had moved
+
 
 @with_columns
 def demo(
@@ -69,7 +71,13 @@ def demo(
             job.answer_audits()
             notes.print(f"The dashboard is at {service.web.url}")
             Thread(target=webbrowser.open, args=[service.web.url], daemon=True).start()  # some browsers do not return
-        _run(service.servers.cluster, DEFAULT_QUEUE, job, as_json)
+        _run(
+            service.servers.cluster,
+            DEFAULT_QUEUE,
+            job,
+            as_json,
+            show * min(SHOW_SECONDS / len(job.scripts), LONGEST_PAUSE),
+        )
         if show:
             signal.signal(signal.SIGINT, lambda *_: service.stopping.set())
             sys.stdout.flush()
@@ -78,11 +86,14 @@ def demo(
                 time.sleep(0.1)
 
 
-def _run(cluster: Cluster, queue: str, job: Job, as_json: bool) -> None:
+def _run(cluster: Cluster, queue: str, job: Job, as_json: bool, pause: float = 0) -> None:
+    def count_stop() -> None:
+        bar.advance(counter)
+        time.sleep(pause)
 
     with Progress(console=notes, transient=True, disable=not notes.is_terminal) as bar:
         counter = bar.add_task("Deciding", total=len(job.scripts))
-        result = run_job(cluster, queue, job, lambda: bar.advance(counter))
+        result = run_job(cluster, queue, job, count_stop)
     if as_json:
         print_json(result)
         return

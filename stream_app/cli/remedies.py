@@ -61,7 +61,7 @@ def block(
         tasks = reader.answered_by(queue, worker)
         if not dry_run:
             _send(settings, (Retract(task=task, queue=queue, worker=worker) for task in tasks))
-        say(f"{'Would retract' if dry_run else 'Retracted'} their answers to {len(tasks):,} tasks.")
+        say(f"{'Would retract' if dry_run else 'Retracted'} their answers to {_counted(tasks)}.")
 
 
 @with_settings()
@@ -90,7 +90,11 @@ def close_idle(
     tasks = reader.idle(queue, idle)
     if not dry_run:
         _send(settings, (Close(task=task, queue=queue) for task in tasks))
-    say(f"{'Would close' if dry_run else 'Closed'} {len(tasks):,} tasks.")
+    say(f"{'Would close' if dry_run else 'Closed'} {_counted(tasks)}.")
+
+
+def _counted(tasks: list[str]) -> str:
+    return f"{len(tasks):,} task" + "s" * (len(tasks) != 1)
 
 
 def _send(settings: Settings, events: Iterable[Event]) -> None:

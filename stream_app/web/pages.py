@@ -140,7 +140,9 @@ class Pages:
             raise NotFoundError("there is no such alert among the open and the recent ones")
         if not (among := listed.workers) and listed.alert.kind in ("pool_shift", "answers_per_task", "target_at_risk"):
             among = reader.recent_workers(queue, self._most_ranked(queue))
-        workers = reader.workers(queue, "skill", False, SUSPECTS, among, question=listed.question)
+        workers = reader.workers(
+            queue, "skill", False, len(listed.workers) or SUSPECTS, among, question=listed.question
+        )
         policy = reader.policies.latest(queue).policy
         return "alert.html", {"queue": queue, "status": status, "listed": listed, "workers": workers} | _targets(policy)
 

@@ -152,8 +152,8 @@ def test_close_idle_closes_only_the_open_tasks_that_waited_so_long(service, clie
     monkeypatch.setattr(reader, "time", SimpleNamespace(time=lambda: between + 3600))
     assert minanswers("close-idle 90").status == 2
     assert minanswers("close-idle 3h").out == "Closed 0 tasks.\n"
-    assert minanswers("close-idle 1h --dry-run").out == "Would close 1 tasks.\n"
-    assert minanswers("close-idle 1h").out == "Closed 1 tasks.\n"
+    assert minanswers("close-idle 1h --dry-run").out == "Would close 1 task.\n"
+    assert minanswers("close-idle 1h").out == "Closed 1 task.\n"
     closed = [(d["task"], d["label"]) for d in client.decisions(len(EVENTS) + 2) if d["reason"] == "closed"]
     assert closed == [("open", "dog")]
 

@@ -191,6 +191,37 @@ def test_a_platform_asks_only_the_open_questions_until_each_promise_is_kept(http
         assert (refused.status, cause in refused.json["error"]) == (400, True), refused
 
 
+@pytest.mark.parametrize("more", [{}, {"all_right": True}, {"expert_price": 20}], ids=str)
+def test_a_rubrics_pages_show_every_kind_of_event_a_later_question_and_an_expired_task(http, client, more):
+    client.set_policy(policy := REVIEW.revised(blocked=["bot"], **more))
+    scam = {"spam": "yes", "kind": "scam", "topics": ["owls"], "stars": 1}
+    events = [{"type": "prediction", "task": 1, "probabilities": {"topics": {"owls": 0.9}}}]
+    events += [answer(1, worker, scam) | {"id": worker} for worker in ("bot", "ann", "bob", "cy")]
+    events += [answer(1, "ann", {"stars": 2}), answer(1, None, {"spam": "no"}), {"type": "skip", "task": 1}]
+    events += [{"type": "retract", "task": 1, "worker": "cy"}, {"type": "close", "task": 1}]
+    events += [{"type": "truth", "task": 1, "label": {"spam": "no"}}]
+    http.post(events, wait=60)
+    client.set_policy(policy.revised(questions=policy.questions | {"later": {"labels": ["a", "b"]}}))
+    eventually(lambda: http.get("/v1/status").json[0]["policy_version"] == 2)
+
+    def outcomes():
+        for path in ("/", "/queues", "/promises", "/policy", "/workers"):
+            assert http.get(path, queue="default").status == 200
+        for question in ({}, {"question": "kind"}, {"question": "later"}):
+            assert "Task" in http.get("/task", task=1, **question).text
+        pages = [http.get("/worker", worker=worker).text for worker in ("bot", "ann", "cy", "model")]
+        return [re.search(r"<small>1 (\w+)</small>", page)[1] for page in pages]
+
+    assert outcomes() == ["ignored", "wrong", "retracted", "agreed"]
+    parts = http.get("/v1/explanation", task=1).json["parts"]
+    assert [(parts[name]["crowd_right"], parts[name]["standing"] == "does not apply") for name in ("spam", "kind")] == [
+        (False, False),
+        (False, True),
+    ]
+    client.expire()
+    assert outcomes() == ["expired"] * 4
+
+
 def test_metrics_count_decisions_and_name_no_worker_or_task(pairs, http, client):
     client.set_policy(pairs.revised(budget=1), queue := 'say "hi"\n\\')
     client.send(b"not JSON")
