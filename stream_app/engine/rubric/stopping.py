@@ -46,13 +46,14 @@ def weigh_parts(whole: State, parts: Table, row: int) -> None:
 def judge_parts(whole: State, parts: Table, row: int) -> tuple[int, bool]:
     """As `judge` does for one question. Where the parts keep the promise, any reason for a stop is UNVERIFIED."""
     rules, task = whole.rules[0], whole.tasks[row]
-    request, expected, clear, in_reach, for_expert = 0, 0, True, True, False
+    request, expected, clear, in_reach, for_expert, too_dear = 0, 0, True, True, False, False
     for place in range(len(parts)):
         part = get(parts, place, whole)
         own = part.tasks[row]
         if not part.progress[0].applies or own.reason != MORE_NEEDED:
             continue
         clear &= own.clear
+        too_dear |= _error_price(whole, part) < part.controls[0].error_price
         in_reach &= own.n_min > 0 or label_of(own) == NO_LABEL
         if own.ready == MORE_NEEDED:
             request, expected = max(request, own.request, 1), max(expected, own.n_min - own.answers, 1)
@@ -66,10 +67,11 @@ def judge_parts(whole: State, parts: Table, row: int) -> tuple[int, bool]:
             return reason, clear and is_clear
     else:
         task.n_min = (task.answers + expected) * in_reach
-        if not request or (for_expert and can_pay_expert(whole)):
+        # A part that stops for an expert whom the budget cannot pay is better off with more answers.
+        if not too_dear and (not request or (for_expert and can_pay_expert(whole))):
             return UNVERIFIED, clear
         if rules.paced and clear and odds_worth_reaching(whole, task) <= task.odds:
-            return BUDGET, clear
+            return BUDGET if request else UNVERIFIED, clear
     task.request = max(min(max(request, 1), max(rules.cap, task.least) - task.answers), 0)
     return buy(whole, task) if task.request else int(rules.cap_reason), False
 

@@ -226,7 +226,9 @@ def test_a_recall_target_finds_a_rare_label():
 @pytest.mark.parametrize("expert_price", [None, 20])
 def test_money_is_spread_over_the_job(money, expert_price):
     engine = Engine(Policy(labels=TAGS, multiple=True, expert_price=expert_price, **money))
-    stops, _ = play(engine, tagged(2000))
+    stops, finals = play(engine, some := tagged(2000))
+    # Three answers give 80% of the sets, as each of 8 labels is then right in 0.9**3 + 3 * 0.9**2 * 0.1 of the tasks.
+    assert accuracy(finals, some, list.__eq__) > 0.85
     assert engine.status().money_spent == pytest.approx(8000, rel=0.02)
     assert fmean(stop.answers for stop in stops[-200:]) > 2
 
