@@ -1,5 +1,7 @@
 """Runs of events through a rubric's whole and parts, and what they find."""
 
+import math
+
 from stream_app.engine.by_reference import get, put
 from stream_app.engine.compiled import entry_point, kernel
 from stream_app.engine.learner import learn, prepare
@@ -11,7 +13,7 @@ from stream_app.engine.rubric.stopping import is_delivered
 from stream_app.engine.state.layout import MORE_NEEDED, NO_LABEL, TARGET_MET, Evidence, State
 from stream_app.engine.tasks.lifecycle import report
 
-CONTESTED = 1.5  # log-odds: under one promise for all parts, those so near to the weakest are open too
+CONTESTED = 1.5  # log-odds: where the whole decides, the parts so near to the weakest are open too
 
 
 @entry_point
@@ -70,12 +72,13 @@ def report_all_parts(whole: State, parts: Table, opens: Table, findings: Table, 
 
 @kernel
 def _report_parts(whole: State, parts: Table, opens: Table, row: int, findings: Array[Finding]) -> None:
-    of_whole, weakest = whole.tasks[row], 1e9
+    of_whole, weakest, lacking = whole.tasks[row], math.inf, False
     stopped, promises = of_whole.reason != MORE_NEEDED, whole.rules[0].promises
     mark_applying(whole, parts, opens, row, True)
     for place in range(len(parts)):
         part = get(parts, place, whole)
-        weakest = min(weakest, part.tasks[row].odds if part.progress[0].applies else 1e9)
+        if part.progress[0].applies:
+            weakest, lacking = min(weakest, part.tasks[row].odds), lacking or part.tasks[row].ready == MORE_NEEDED
     for place in range(len(parts)):
         part, finding = get(parts, place, whole), findings[place]
         task, gold = part.tasks[row], stopped and truth_of(part.tasks[row]) != NO_LABEL
@@ -89,5 +92,6 @@ def _report_parts(whole: State, parts: Table, opens: Table, row: int, findings: 
             )
             finding.standing = CERTIFIED if certified else ENOUGH
         else:
-            wanted = not task.clear or task.odds <= weakest + CONTESTED if promises else task.ready == MORE_NEEDED
+            contested = not task.clear or task.odds <= weakest + CONTESTED
+            wanted = contested if promises or not lacking else task.ready == MORE_NEEDED
             finding.standing = OPEN if wanted else ENOUGH

@@ -70,7 +70,9 @@ def judge_parts(whole: State, parts: Table, row: int) -> tuple[int, bool]:
         # A part that stops for an expert whom the budget cannot pay is better off with more answers.
         if not too_dear and (not request or (for_expert and can_pay_expert(whole))):
             return UNVERIFIED, clear
-        if rules.paced and clear and odds_worth_reaching(whole, task) <= task.odds:
+        # An ample budget gives errors so high a price that the whole would rather ask an expert than buy an answer.
+        limited = rules.paced and (too_dear or not rules.expert_price)
+        if limited and clear and odds_worth_reaching(whole, task) <= task.odds:
             return BUDGET if request else UNVERIFIED, clear
     task.request = max(min(max(request, 1), max(rules.cap, task.least) - task.answers), 0)
     return buy(whole, task) if task.request else int(rules.cap_reason), False

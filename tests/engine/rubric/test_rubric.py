@@ -210,6 +210,17 @@ def test_the_target_can_be_for_the_whole_set(prices):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("budget", [{}, {"budget": 1e6, "expected_tasks": 3000}])
+def test_easy_labels_are_left_to_the_crowd_however_ample_the_budget(budget):
+    """Three answers make each label 97% right, so experts should be needed only for audits."""
+    engine = Engine(Policy(labels=TAGS, multiple=True, expert_price=20, **budget))
+    stops, finals = play(engine, some := tagged(3000))
+    assert all(accuracy(finals, some, lambda given, true, t=tag: (t in given) == (t in true)) >= 0.95 for tag in TAGS)
+    assert fmean(stop.reason == "escalated" for stop in stops) < 0.02
+    assert engine.status().money_spent / len(some) < 6
+
+
+@pytest.mark.slow
 def test_a_recall_target_finds_a_rare_label():
     some = tagged(4000, lambda tag: 0.03 if tag == "a" else 0.3, skill=0.85)
     policy = Policy(labels=TAGS, multiple=True, target=0.85)
