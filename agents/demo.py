@@ -125,7 +125,8 @@ def simulated_job(target: float, seed: int = 0) -> WholeJob:
 
 
 def recorded_job(recording: Recording, target: float) -> Job:
-    rows = recording.answers
+    recording.require_one_label()
+    rows = recording.turned_back(recording.answers)
     if "queue" in rows.columns and rows["queue"].n_unique() > 1:
         raise InputError("the file has several queues, and the demo plays one")
     fields = [name for name in ("task", "worker", "label", "task_type") if name in rows.columns]

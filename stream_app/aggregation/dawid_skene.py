@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from stream_app.aggregation.blocs import bloc_weights
+from stream_app.aggregation.scale import expected_confusion, near_misses, smoothed
 from stream_app.errors import InputError
 from stream_app.formats.coded import Codes
 
@@ -53,7 +54,10 @@ class Answers:
     Workers from the code `voters` on are models: they have no part in the plain vote, but of a task that has no other.
     """
 
-    def __init__(self, tasks: Codes, workers: Codes, labels: Codes, classes: int, voters: int) -> None:
+    def __init__(
+        self, tasks: Codes, workers: Codes, labels: Codes, classes: int, voters: int, ordered: bool = False
+    ) -> None:
+        self._ordered = ordered
         cells = workers * np.int64(classes) + labels
         if max(tasks.max(), workers.max()) * np.int64(classes) > MAX_CELLS or (
             np.count_nonzero(used := np.bincount(cells)) * classes > MAX_CELLS / 4
@@ -105,9 +109,19 @@ class Answers:
         belief[:, known] = np.arange(len(belief))[:, None] == truth[known]
         shares = (belief.sum(axis=1, dtype=float) + 1) / (len(truth) + len(belief))
         counts = self._given.T @ belief.T
+        if self._ordered:
+            return *self._on_scale(counts), smoothed(shares)
         pool = self._by_label @ counts + 1 + np.eye(len(shares))
         pool /= pool.sum(axis=0)
         return self._confusion(counts, pool, shares), pool, shares
+
+    def _on_scale(self, counts: Chances) -> tuple[Chances, Chances]:
+        pool = self._by_label @ counts
+        prior = expected_confusion(counts / self._caution, pool, self._by_worker, self._workers, self._labels)
+        strength = len(pool) ** 2 * self._caution  # a longer scale leaves fewer answers for each cell
+        confusion = (counts + strength * prior) / ((self._by_worker @ counts)[self._workers] + strength)
+        pool += len(pool) * near_misses(pool)
+        return confusion, pool / pool.sum(axis=0)
 
     def _confusion(self, counts: Chances, pool: Chances, shares: Chances) -> Chances:
         """At [pair, truth], the chance that the worker gives the label."""

@@ -8,6 +8,7 @@ import polars as pl
 
 from stream_app.aggregation.dawid_skene import Answers, Chances, Fit
 from stream_app.formats.coded import Coded, Codes
+from stream_app.soft_labels import within
 
 CONFIDENCE_BANDS = 4  # a model counts as one worker for each band of its confidence, and each earns its own trust
 SHARPNESSES, VOTE_SHARES = (0.25, 0.35, 0.5, 0.7, 1, 1.4), (0, 0.05, 0.1, 0.2, 0.35, 0.5)
@@ -23,16 +24,20 @@ class Inference(NamedTuple):
     """At [label, task]. A task with a truth has that for certain."""
     fit: Fit
 
-    def answer_gains(self, tasks: Codes) -> Chances:
+    def answer_gains(self, tasks: Codes, tolerance: int = 0) -> Chances:
         """How much one more answer of a usual worker would add to the chance that each task's label is right."""
         chances = self.probabilities[:, tasks]
+        if tolerance:
+            afterwards = sum(within(chances * said[:, None], tolerance).max(axis=0) for said in self.fit.confusion)
+            added: Chances = afterwards - within(chances, tolerance).max(axis=0)
+            return added
         leaders = np.argpartition(-chances, 1, axis=0)[:2]
         first, second = np.take_along_axis(chances, leaders, 0)[:, None] * self.fit.confusion[:, leaders].swapaxes(0, 1)
         gains: Chances = np.maximum(second - first, 0).sum(axis=0)
         return gains
 
 
-def infer(coded: Coded) -> Inference:
+def infer(coded: Coded, ordered: bool = False) -> Inference:
     """Anonymous answers count as one worker's, whose code is 0. A named worker's is 1 more than in `coded`."""
     voters, predicted = len(coded.worker_names) + 1, coded.predictions
     rank = pl.col("confidence").rank("min").over("model").fill_null(1) - 1
@@ -43,6 +48,7 @@ def infer(coded: Coded) -> Inference:
         np.append(coded.labels, predicted["label"].to_numpy()),
         len(coded.label_names),
         voters,
+        ordered,
     )
     fit, known = answers.fit(coded.truth), np.flatnonzero(coded.truth >= 0)
     if FEWEST_TRUTHS <= len(known) < len(coded.truth):

@@ -86,7 +86,7 @@ def backtest(
         queue = queue or DEFAULT_QUEUE
         name = f"{source.settings.topic('events')}, queue {queue}"
         policy = policy or source.live_policy(queue)
-        recording = source.read(queue, policy.labels if policy else None, partial(on_progress, "Reading"))
+        recording = source.read(queue, policy, partial(on_progress, "Reading"))
     else:
         name = Path(source).name if isinstance(source, str | os.PathLike) else "recorded answers"
         recording = read_answers(source, columns)

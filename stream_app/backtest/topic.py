@@ -11,18 +11,21 @@ from typing import TYPE_CHECKING
 import polars as pl
 lazy from confluent_kafka import Message
 
+from stream_app.engine.rubric.form import claim_reader
+from stream_app.engine.state.rulebook import Rulebook
 from stream_app.errors import InputError
-from stream_app.events import parse_event
+from stream_app.events import EventFields, parse_event
 from stream_app.formats import Recording
+from stream_app.formats.asking import Asking
 from stream_app.formats.delimited import ROW
 from stream_app.formats.wire import record_events
-from stream_app.policy import Policy, label_key
+from stream_app.policy import Policy
 lazy from stream_app.kafka import Cluster, PolicyLog, read
 
 if TYPE_CHECKING:  # a dataclass would load even a lazy import
     from stream_app.settings import Settings
 
-_TEXT = ("type", "task", "worker", "label", "task_type", "id", "model", "probabilities", "confidence")
+_TEXT = ("type", "task", "worker", "label", "task_type", "id", "model", "probabilities", "confidence", "swapped")
 _SCHEMA = pl.Schema(dict.fromkeys(_TEXT, pl.String) | dict.fromkeys(("time", "arrived", "partition"), pl.Int64))
 
 
@@ -47,17 +50,17 @@ class TopicRange:
         return versions[-1].policy if versions else None
 
     def read(
-        self, queue: str, labels: list[str] | None, on_progress: Callable[[int, int], object] = lambda *_: None
+        self, queue: str, policy: Policy | None, on_progress: Callable[[int, int], object] = lambda *_: None
     ) -> Recording:
         """What the service would make a dead letter of is left out and counted."""
 
         starts, ends = self._bounds()
         total = sum(ends[partition] - start for partition, start in starts.items())
-        known = None if labels is None else set(map(label_key, labels))
+        check = claim_reader(Rulebook(policy, version=1)) if policy else lambda event: None
         left_out: Counter[str] = Counter()
         batches, done = [pl.DataFrame(schema=_SCHEMA)], 0
         for records in read(self._cluster, "events", starts, ends, batch=50_000):
-            batches.append(_parse(records, queue, known, left_out))
+            batches.append(_parse(records, queue, check, left_out))
             on_progress(done := done + len(records), total)
         events = pl.concat(batches)
         del batches
@@ -69,7 +72,7 @@ class TopicRange:
         events = events.with_columns(pl.col("arrived").cum_max().over("partition"))
         events = events.sort("arrived", "partition", maintain_order=True).with_row_index(ROW, 1)
         time = pl.coalesce("time", "arrived").cast(pl.Datetime("ms", "UTC"))
-        recording = record_events(events.with_columns(time=time), "kafka")
+        recording = record_events(events.with_columns(time=time), "kafka", Asking.of(policy=policy))
         note = "The topic holds only what was bought live, so a policy that wants more answers runs out."
         return replace(recording, left_out=recording.left_out | left_out, notes=[note], events=None)
 
@@ -89,7 +92,9 @@ class TopicRange:
         return starts, ends
 
 
-def _parse(records: list[Message], queue: str, known: set[str] | None, left_out: Counter[str]) -> pl.DataFrame:
+def _parse(
+    records: list[Message], queue: str, check: Callable[[EventFields], object], left_out: Counter[str]
+) -> pl.DataFrame:
     rows = []
     for record in records:
         try:
@@ -97,26 +102,23 @@ def _parse(records: list[Message], queue: str, known: set[str] | None, left_out:
         except InputError:
             left_out["malformed"] += 1
             continue
-        label, chances = getattr(event, "label", None), getattr(event, "probabilities", None)
-        named = filter(None, [label, *(chances or ())])
         if event.queue != queue:
             left_out["of other queues"] += 1
-        elif known is not None and not known.issuperset(map(label_key, map(str, named))):
+            continue
+        try:
+            check(fields := event.__dict__)
+        except InputError:
             left_out["with an unknown label"] += 1
-        else:
-            text = event.type, event.task, getattr(event, "worker", None), label, event.task_type, event.id
-            said = getattr(event, "model", None), chances and json.dumps(chances), getattr(event, "confidence", None)
-            time = _milliseconds(event.time) if event.time else None
-            rows.append(
-                (
-                    *text,
-                    *(None if part is None else str(part) for part in said),
-                    time,
-                    record.timestamp()[1],
-                    record.partition(),
-                )
-            )
+            continue
+        time = _milliseconds(event.time) if event.time else None
+        rows.append((*(_cell(fields.get(name)) for name in _TEXT), time, record.timestamp()[1], record.partition()))
     return pl.DataFrame(rows, _SCHEMA, orient="row")
+
+
+def _cell(value: object) -> str | None:
+    if value is None or value is False:
+        return None
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _milliseconds(time: datetime) -> int:

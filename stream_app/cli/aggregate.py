@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from stream_app.cli.file_options import with_columns
+from stream_app.cli.file_options import PolicyFile, with_columns
 from stream_app.cli.options import Force, PredictionsFile, TruthFile, panel_option
 from stream_app.cli.outputs import check_outputs
 from stream_app.cli.printing import notes
+from stream_app.policy import read_policy
 lazy from stream_app.aggregation import Aggregation
 lazy from stream_app.formats import write_csv
 
@@ -23,6 +24,7 @@ def aggregate(
     file: Annotated[Path, typer.Argument(help="A table of answers, or a labeling platform's export.")],
     truth: TruthFile = None,
     predictions: PredictionsFile = None,
+    policy: PolicyFile = None,
     queue: Annotated[str | None, typer.Option(help="The queue, if the answers are for several.")] = None,
     out: Annotated[Path | None, panel_option("Write the labels as CSV. Without it they are printed.", "Output")] = None,
     save_workers: Annotated[Path | None, panel_option("Write each worker's skill as CSV.", "Output")] = None,
@@ -33,8 +35,9 @@ def aggregate(
 ) -> None:
     """Give each task of a finished file its best label, with a probability for every label."""
 
-    check_outputs([out, save_workers, save_review], force, others=[file, truth, predictions])
-    result = Aggregation(file, truth, predictions, columns=columns, queue=queue)
+    check_outputs([out, save_workers, save_review], force, others=[file, truth, predictions, policy])
+    asked = read_policy(policy) if policy else None
+    result = Aggregation(file, truth, predictions, columns=columns, queue=queue, policy=asked)
     labels = result.labels
     write_csv(labels, out or sys.stdout.buffer)
     if save_workers:

@@ -12,7 +12,7 @@ from stream_app.cli.printing import notes, print_bytes
 from stream_app.cli.servers import open_reader, wait_for_service, with_settings
 from stream_app.events import DEFAULT_QUEUE
 lazy from stream_app.formats import write_csv
-lazy from stream_app.formats.event_rows import expert_sheet, read_expert_sheet
+lazy from stream_app.formats.event_rows import expert_sheet, how_to_fill, read_expert_sheet
 lazy from stream_app.formats.sources import reading
 lazy from stream_app.kafka import Cluster, Publisher
 lazy from stream_app.store.admission import admit_sheet
@@ -32,18 +32,17 @@ def list_tasks(
     queue: Queue = DEFAULT_QUEUE,
     limit: Annotated[int | None, typer.Option(help="Only so many of the oldest.", min=1, max=10**12)] = None,
 ) -> None:
-    """Write them as CSV, oldest first, with an empty column for the truth."""
+    """Write them as CSV, oldest first, with an empty column for the truth of each question."""
 
     check_outputs([output], force)
     reader, printed = open_reader(settings), io.BytesIO()
-    reader.rulebook(queue)
+    policy = reader.rulebook(queue).policy
     if behind := wait_for_service(reader, Cluster(settings)):
         notes.print(f"The service has yet to decide {behind:,} events, which this list lacks.")
     tasks = reader.for_experts(queue, limit=limit)
-    write_csv(expert_sheet(queue, tasks), output or printed)
+    write_csv(expert_sheet(queue, policy, tasks), output or printed)
     print_bytes(printed.getvalue())
-    labels = ", ".join(reader.rulebook(queue).policy.labels)
-    notes.print(f"Listed {len(tasks):,} tasks. Fill in the column truth with one of: {labels}.")
+    notes.print(f"Listed {len(tasks):,} tasks.", "\n".join(how_to_fill(policy)))
 
 
 @app.command("send")
@@ -56,8 +55,9 @@ def send_truths(
     """Send the truths that are filled in. If one row is wrong, none is sent."""
 
     with reading(file) as opened:
-        truths = read_expert_sheet(opened, queue)
-        admit_sheet(open_reader(settings), truths)
+        reader = open_reader(settings)
+        truths = read_expert_sheet(opened, queue, lambda name: reader.rulebook(name).policy)
+        admit_sheet(reader, truths)
     publisher = Publisher(Cluster(settings))
     publisher.send_events(truths.values())
     publisher.wait()

@@ -40,7 +40,7 @@ def export(
     tasks = latest_labels(cluster, reader, queue)
     labels = tasks if with_open else tasks.filter(action="stop").drop("action")
     if probabilities:
-        labels = with_probabilities(labels, TopicRange(settings).read(queue, policy.labels), policy.labels)
+        labels = with_probabilities(labels, TopicRange(settings).read(queue, policy), policy)
     printed = io.BytesIO()  # polars would report a closed pipe as an error
     target = output or printed
     if as_json or (output and output.suffix.lower() in (".jsonl", ".ndjson", ".json")):

@@ -4,6 +4,7 @@ import inspect
 import logging
 from collections.abc import Callable
 from functools import wraps
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -31,6 +32,12 @@ _OPTIONS = {
     "tolerance": "A label within so many steps of the truth counts as right.",
     "truth_columns": "The task and label in the file of --truth: id,gold, or 1,2 if it has no header.",
 }
+PolicyFile = Annotated[
+    Path | None,
+    typer.Option(
+        "--policy", help="A policy file with the questions or the scale.", rich_help_panel="How to read the file"
+    ),
+]
 _FLAGS = ("allow_repeats", "no_header", "multiple")
 
 

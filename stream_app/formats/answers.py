@@ -22,7 +22,7 @@ from stream_app.formats.questions import export_questions, holds_labels, questio
 from stream_app.formats.readings import settle
 from stream_app.formats.recording import Recording, cleaner, record
 from stream_app.formats.reshape import holders, with_fields, with_ticks_joined
-from stream_app.formats.rubrics import check_names, finished
+from stream_app.formats.rubrics import check_names, finished, unasked_notes
 from stream_app.formats.spelling import one_spelling
 from stream_app.formats.tables import PLACE, Table
 from stream_app.formats.wire import EVENT_FIELDS, holds_events, record_events
@@ -56,7 +56,11 @@ def answers_in(table: Table, columns: Columns, asking: Asking) -> Recording:
 
 
 def _has_objects(table: Table) -> bool:
-    return any(table.frame[name].str.starts_with("{").any() for name in table.matching("label|probabilities"))
+    """Or else no labels at all, as when it only closes tasks."""
+    said = table.filled(table.matching("label|probabilities"))
+    return any(table.frame[name].str.starts_with("{").any() for name in said) or (
+        not said and set(table.names) <= set(EVENT_FIELDS)
+    )
 
 
 def _one_question(table: Table, platform: Platform | None, columns: Columns, asking: Asking) -> Recording:
@@ -168,18 +172,30 @@ def _of_own_table(table: Table, columns: Columns, asking: Asking) -> Recording:
         aside = table.matching(rf"{names.ASIDE}|id|type|\(column\d+\)|{_GOLD}.+|.+{_GOLD}|swapped.*|.*swapped")
         free = [name for name in columns.unnamed(found) if name not in (*roles, *aside)]
         found = [name for name in free if holds_labels(table, name)]
+        recording = _in_columns(table, found, columns, asking)
+        passed = [name for name in table.filled(free) if name not in found]
+        return replace(recording, notes=recording.notes + _free_text_notes(passed))
     is_holder = len(found) == 1 and not any(asking.questions and asking.name_for(name) for name in found)
-    if is_holder and columns.questions != "*":
+    if is_holder:
         return _in_rows(table, found[0], columns, asking)
     return _in_columns(table, found, columns, asking)
 
 
+def _free_text_notes(names: list[str]) -> list[str]:
+    return [f"{listed(names, 10)}: taken for free text. To read it as a question, name it in --questions."] * bool(
+        names
+    )
+
+
 def _in_rows(table: Table, column: str, columns: Columns, asking: Asking) -> Recording:
     """The rest of the table can have any shape."""
-    questions = {}
-    for name, rows in _asked(split_rows(table, column), asking).items():
+    questions, found = {}, split_rows(table, column)
+    notes = unasked_notes([name for name in found if not asking.name_for(question_name(name))])
+    for name, rows in _asked(found, asking).items():
         recording = _one_question(rows, None, columns, asking.question(name))
-        questions[name] = replace(recording, columns=recording.columns | {"question": column})
+        questions[name] = replace(
+            recording, columns=recording.columns | {"question": column}, notes=recording.notes + notes
+        )
     return finished(questions, asking, by_place=True)
 
 

@@ -20,7 +20,7 @@ class Asking:
     labels: list[str] = field(default_factory=list)
     """Those that are known beforehand."""
     scales: list[list[str]] = field(default_factory=list)
-    """The labels are ordered as in the first of these that has them all."""
+    """The labels are ordered as in the shortest of these that has them all."""
     tolerance: int = 0
     is_certain: bool = False
     """A policy said all this, so it holds whatever the cells are."""

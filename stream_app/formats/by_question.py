@@ -62,7 +62,9 @@ def tables_by_question(table: Table, questions: list[str]) -> dict[str, Table]:
     taken = []
     for column in table.names:
         cells = table.frame[column]
-        if found := _role_of(column, named):
+        # A question can be called like a column that every export has.
+        is_bare = column_key(column) in named and table.matching(f"(label|truth){re.escape(column_key(column))}")
+        if not is_bare and (found := role_of(column, named)):
             own.setdefault(found[0], {})[found[1]] = cells
         elif re.fullmatch("|".join((*names.LABEL, *names.TRUTH, "probabilities|value")), column_key(column)):
             inner = {
@@ -82,7 +84,7 @@ def tables_by_question(table: Table, questions: list[str]) -> dict[str, Table]:
         return {
             name: table.with_frame(rest.with_columns(cells.alias(role) for role, cells in own[name].items()))
             for name in questions
-            if name in own
+            if any(cells.count() for cells in own.get(name, {}).values())
         }
     if (holder := question_column(table, questions)) is None:
         raise InputError(f"none of the questions {listed(questions, 10)} is among the columns {listed(table.names)}")
@@ -90,7 +92,7 @@ def tables_by_question(table: Table, questions: list[str]) -> dict[str, Table]:
     return {named[column_key(name)]: some for name, some in rows.items() if column_key(name) in named}
 
 
-def _role_of(column: str, questions: dict[str, str]) -> tuple[str, str] | None:
+def role_of(column: str, questions: dict[str, str]) -> tuple[str, str] | None:
     """Its question, and what a table for only that one would call it."""
     if (key := column_key(column)) in questions:
         return questions[key], "label"

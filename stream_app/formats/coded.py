@@ -75,10 +75,14 @@ def one_queue(recording: Recording, queue: str | None) -> tuple[Recording, str |
             truth=inside(one.truth),
             labels=[label for label in one.labels if label in present],
             predictions=None if one.predictions is None else inside(one.predictions),
-            questions={name: question for name, question in questions.items() if question.labels},
+            questions={name: question for name, question in questions.items() if _is_used(question)},
         )
 
     return narrowed(recording), queue
+
+
+def _is_used(question: Recording) -> bool:
+    return any(rows is not None and rows.height for rows in (question.answers, question.truth, question.predictions))
 
 
 def code(recording: Recording, predictions: pl.DataFrame | None = None, unanswered: bool = False) -> Coded:
@@ -94,11 +98,11 @@ def code(recording: Recording, predictions: pl.DataFrame | None = None, unanswer
     if predictions is None or predictions.is_empty():
         predictions = answers.clear().select("task", model="task", label="label", confidence=pl.lit(None, pl.Float64))
     predictions, predicted = _respelt(recording, predictions)
-    known = _answered(predictions, "prediction", task_names, [] if unanswered else notes)
+    known = answered(predictions, "prediction", task_names, [] if unanswered else notes)
     if unanswered and known.height < predictions.height:
         task_names = pl.concat([task_names, predictions["task"]]).unique(maintain_order=True)
         known = predictions.with_columns(task=places(predictions["task"], task_names))
-    truth = _answered(recording.truth, "truth", task_names, notes)
+    truth = answered(recording.truth, "truth", task_names, notes)
     ungiven = sorted(set(truth["label"].unique()) - set(recording.labels))
     labels = list(dict.fromkeys([*recording.labels, *ungiven, *predicted]))
     true = np.full(len(task_names), -1, np.int32)
@@ -140,7 +144,7 @@ def _respelt(recording: Recording, predictions: pl.DataFrame) -> tuple[pl.DataFr
     return predictions.with_columns(pl.col("label").replace(named, labels)), labels
 
 
-def _answered(rows: pl.DataFrame, what: str, task_names: pl.Series, notes: list[str]) -> pl.DataFrame:
+def answered(rows: pl.DataFrame, what: str, task_names: pl.Series, notes: list[str]) -> pl.DataFrame:
     """The rows for tasks that have answers, by their codes."""
     kept = rows.with_columns(task=places(rows["task"], task_names)).filter(pl.col("task") >= 0)
     if unmatched := rows.height - kept.height:

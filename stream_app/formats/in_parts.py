@@ -23,7 +23,7 @@ def in_parts(recording: Recording, policy: Policy) -> list[tuple[Part, Recording
     if not own.keys() <= asked.keys():
         raise InputError(f"the answers have {_described(list(own))}, and the policy has {_described(list(asked))}")
     some = next(iter(own.values()))
-    questions = {name: _checked(own.get(name) or _silent(some, one), one, name) for name, one in asked.items()}
+    questions = {name: _checked(own.get(name) or some.emptied(one.multiple), one, name) for name, one in asked.items()}
     found: list[tuple[Part, Recording]] = []
     for part in parts_of(policy):
         one = questions[part.question or ""]
@@ -39,12 +39,6 @@ def in_parts(recording: Recording, policy: Policy) -> list[tuple[Part, Recording
 
 def _described(questions: list[str]) -> str:
     return "no questions (see --questions)" if questions == [""] else f"the questions {listed(questions, 10)}"
-
-
-def _silent(other: Recording, question: Policy | Question) -> Recording:
-    label = pl.lit(None, pl.List(pl.String) if question.multiple else pl.String)
-    answers, truth = (rows.with_columns(label=label).clear() for rows in (other.answers, other.truth))
-    return Recording(other.format, answers.drop("swapped", strict=False), [], truth, {})
 
 
 def _checked(recording: Recording, question: Policy | Question, name: str) -> Recording:

@@ -13,7 +13,7 @@ from stream_app.formats.delimited import ROW
 from stream_app.formats.recording import Recording, cleaner
 from stream_app.formats.rubrics import with_swaps
 from stream_app.formats.sources import Source, read_table, reading, report
-from stream_app.formats.spelling import as_lists, each_label
+from stream_app.formats.spelling import as_lists, each_label, respelt
 from stream_app.formats.tables import Table
 from stream_app.policy import label_key
 
@@ -43,6 +43,8 @@ def read_predictions_for(source: Source, questions: dict[str, Recording]) -> dic
         for name, own in ({"": table} if "" in questions else tables_by_question(table, list(questions))).items():
             rows = with_swaps(_predictions(own, questions[name]), own, name, questions).drop(ROW)
             found[name] = questions[name].turned_back(rows).unique(["task", "model"], keep="last", maintain_order=True)
+        if not found:
+            raise InputError("there are no predictions")
     report(source, f"{table.kind}: {sum(map(len, found.values())):,} predictions")
     return found
 
@@ -62,6 +64,7 @@ def _predictions(table: Table, question: Recording) -> pl.DataFrame:
         labels = as_lists(cleaner(labels, question.asking)(labels))
         if not any(map(_PREFIX.match, numeric)) and label:  # such as an export's count of answers
             classes = numeric = [name for name in numeric if question.spelt([name])[0] in question.labels]
+    labels = respelt(labels, question.labels)
     given = set(map(label_key, each_label(labels).unique()))
     if label:
         table = table.with_frame(table.frame.with_columns(labels))

@@ -1,7 +1,7 @@
 """From a file or frame to its answers or its truth."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
@@ -10,6 +10,7 @@ from itertools import islice
 import polars as pl
 
 from stream_app.errors import InputError
+from stream_app.events import DEFAULT_QUEUE
 from stream_app.formats import names
 from stream_app.formats.answers import answers_in
 from stream_app.formats.asking import Asking
@@ -49,12 +50,39 @@ def read_answers(source: Source, columns: Columns | None = None, policy: Policy 
     columns = columns or Columns()
     asking = Asking.of(columns, policy)
     with reading(source) as file:
-        try:
-            recording = _read_sparingly(file, columns, asking)
-        except AmbiguousError as doubt:
-            raise InputError(_ways_forward(file, doubt, asking)) from None
+        recording = _read(file, columns, asking)
     report(source, recording.summary)
     return recording
+
+
+def read_for_queues(
+    source: Source, columns: Columns | None, policies: Mapping[str, Policy], queue: str | None
+) -> list[Recording]:
+    """The answers as each queue's policy takes them: one recording, unless the file's queues differ in that."""
+    columns = columns or Columns()
+    shaped = {name: policy for name, policy in policies.items() if policy.is_rubric or policy.ordered}
+    if queue is not None or not shaped:
+        return [read_answers(source, columns, shaped.get(queue or ""))]
+    with reading(source) as file:
+        table = read_table(file, columns)
+        column = None if find_platform(table) else table.find(["queue"])
+        queues = table.frame[column].fill_null(DEFAULT_QUEUE) if column else pl.Series([DEFAULT_QUEUE])
+        if len(found := queues.unique(maintain_order=True).to_list()) == 1 or shaped.keys().isdisjoint(found):
+            del table
+            recordings = [_read(file, columns, Asking.of(columns, shaped.get(found[0])))]
+        else:
+            own = {name: table.with_frame(table.frame.filter(queues == name)) for name in found}
+            recordings = [answers_in(own[name], columns, Asking.of(columns, shaped.get(name))) for name in found]
+    for recording in recordings:
+        report(source, recording.summary)
+    return recordings
+
+
+def _read(file: Opened, columns: Columns, asking: Asking) -> Recording:
+    try:
+        return _read_sparingly(file, columns, asking)
+    except AmbiguousError as doubt:
+        raise InputError(_ways_forward(file, doubt, asking)) from None
 
 
 def _read_sparingly(file: Opened, columns: Columns, asking: Asking) -> Recording:
@@ -184,7 +212,7 @@ def _read_truths(source: Source, columns: Columns, questions: dict[str, Recordin
                 rows = own.frame.select(ROW, task=task_id(tasks), truth=pl.col(label))
                 found[name] = _truths(with_swaps(rows, own, name, questions), columns, questions[name])
                 origins.append(name or label)
-            origin = f"{table.kind} (task: {', '.join(tasks)}; label: {', '.join(origins)})"
+            origin = f"{table.kind} (task: {', '.join(tasks)}; label: {', '.join(origins)})" if found else table.kind
     report(source, f"{origin}: {sum(map(len, found.values())):,} truths")
     return found
 

@@ -112,6 +112,14 @@ class Recording:
         scale = next(iter(asking.scales), [])
         return cls("", answers, asking.labels, answers.drop("worker"), {}, scale=scale, questions=questions)
 
+    def emptied(self, multiple: bool) -> Recording:
+        """For another question of the same file, to which nobody replied."""
+        label = pl.lit(None, pl.List(pl.String) if multiple else pl.String)
+        answers, truth = (rows.with_columns(label=label).clear() for rows in (self.answers, self.truth))
+        return Recording(
+            self.format, answers.drop("swapped", strict=False), [], truth.drop("swapped", strict=False), {}
+        )
+
     def require_one_label(self) -> None:
         if self.is_rubric:
             raise InputError("this takes one label for each answer: in place of --questions or --multiple, use --label")

@@ -14,7 +14,7 @@ from stream_app.formats.columns import listed
 from stream_app.formats.delimited import ROW
 from stream_app.formats.names import column_key
 from stream_app.formats.recording import Recording, by_question, task_key
-from stream_app.formats.spelling import respelt, spelling_key
+from stream_app.formats.spelling import respelt, spelling_key, spelt
 from stream_app.formats.tables import Table
 from stream_app.policy import MAX_QUESTIONS
 
@@ -28,31 +28,55 @@ def check_names(questions: list[str]) -> None:
         raise InputError(f"there are {len(questions):,} questions, and the limit is {MAX_QUESTIONS}: see --questions")
 
 
+def unasked_notes(questions: list[str]) -> list[str]:
+    return [f"The policy does not ask {listed(questions, 5)}, so those replies are not used."] * bool(questions)
+
+
 def finished(questions: Mapping[str, Recording], asking: Asking, by_place: bool = False) -> Recording:
     """`questions` still have ROW, and the only one is called "".
 
     An anonymous answer is a row of the file or, `by_place`, a task's first, second and so on reply to each question.
     """
+    some = next(iter(questions.values()))  # a file of truths can be about a question that no worker replied to
+    questions = {
+        name: questions.get(name) or some.emptied(bool(one.multiple)) for name, one in asking.questions.items()
+    } or questions
     scaled = {name: _on_scale(one, asking.question(name) if name else asking) for name, one in questions.items()}
     ordered = [name for name, one in scaled.items() if one.ordered]
-    if asking.scales and not ordered:
-        given = sorted({label for one in scaled.values() for label in one.labels} - set(asking.scales[0]))
-        raise InputError(f"--ordered: the file has the labels {listed(given, 10)}, which are not on the scale")
+    if not asking.is_certain:
+        _check_scales(scaled, asking.scales)
     if asking.tolerance and not any(one.tolerance for one in scaled.values()):
         raise InputError(f"--tolerance: within {asking.tolerance} of its middle is the whole scale")
-    if asking.questions:
-        ordered = [name for name, one in asking.questions.items() if one.scales]
     scaled = {name: _with_flags(one, name, ordered) for name, one in scaled.items()}
     if "" in scaled:
         return replace(scaled[""], answers=scaled[""].answers.drop(ROW))
     return _together(scaled, by_place)
 
 
+def _check_scales(questions: dict[str, Recording], scales: list[list[str]]) -> None:
+    """One stray label must not quietly cost a question its order."""
+    for scale in scales:
+        for name, one in questions.items():
+            if not (one.ordered or one.multiple):
+                others = [label for label in one.labels if spelt([label], scale)[0] not in scale]
+                is_near = (
+                    len(one.labels) - len(others) > 1
+                    and one.answers["label"].is_in(others).sum() < len(one.answers) / 2
+                )
+                if is_near or not name:
+                    owner = f"the question {name!r}" if name else "the file"
+                    raise InputError(
+                        f"--ordered: {owner} has the labels {listed(others, 10)}, which are not on the scale"
+                    )
+        if not any(one.scale == scale for one in questions.values()):
+            raise InputError(f"--ordered: no question has just the labels {listed(scale, 10)}")
+
+
 def _on_scale(recording: Recording, asking: Asking) -> Recording:
     """Also spelt as the policy has it, whose labels come first."""
     given = set(map(spelling_key, recording.labels))
     fitting = [steps for steps in asking.scales if asking.is_certain or given <= set(map(spelling_key, steps))]
-    scale = [] if recording.multiple else next(iter(fitting), [])
+    scale = [] if recording.multiple else min(fitting, key=len, default=[])
     if not (known := scale or asking.labels):
         return recording
     labels = list(dict.fromkeys([*known, *respelt(pl.Series(recording.labels, dtype=pl.String), known)]))
@@ -62,17 +86,22 @@ def _on_scale(recording: Recording, asking: Asking) -> Recording:
     return recording.with_truth(recording.truth)
 
 
+def read_swapped(cell: str) -> bool | list[str]:
+    """True or false, however it is spelt, or else the names of questions."""
+    if _YES.fullmatch(cell) or _NO.fullmatch(cell):
+        return bool(_YES.fullmatch(cell))
+    value = parse(cell)
+    return [str(name).strip() for name in (value if isinstance(value, list) else re.split(r" \+ |[,;|]", cell))]
+
+
 def swaps(rows: pl.DataFrame, question: str, ordered: list[str]) -> pl.Series:
-    """The text column `swapped` as flags for one of the ordered questions. A cell can also name questions."""
+    """The text column `swapped` as flags for one of the ordered questions."""
 
     def is_swapped(cell: str) -> bool:
-        if _NO.fullmatch(cell):
-            return False
-        if _YES.fullmatch(cell) and len(ordered) == 1:
-            return True
-        value = parse(cell)
-        named = set(map(column_key, map(str, value) if isinstance(value, list) else re.split(r" \+ |[,;|]", cell)))
-        if named <= set(map(column_key, ordered)):
+        said = read_swapped(cell)
+        if said is False or (said is True and len(ordered) == 1):
+            return said
+        if said is not True and (named := set(map(column_key, said))) <= set(map(column_key, ordered)):
             return column_key(question) in named
         wanted = f"the name of one of the ordered questions {listed(ordered, 5)}" if ordered[1:] else "true or false"
         raise InputError(f"swapped: {cell!r:.40} is not {wanted}")
@@ -120,7 +149,7 @@ def _with_flags(recording: Recording, question: str, ordered: list[str]) -> Reco
 
 def _together(questions: dict[str, Recording], by_place: bool) -> Recording:
     """An answer stands where its last reply does."""
-    first = next(iter(questions.values()))
+    first = next((one for one in questions.values() if one.columns), next(iter(questions.values())))
     key = task_key(first.answers)
     among = pl.int_range(pl.len(), dtype=pl.UInt32).over(*key, "worker") if by_place else pl.col(ROW)
     replies = [
@@ -131,9 +160,10 @@ def _together(questions: dict[str, Recording], by_place: bool) -> Recording:
     ]
     who = [*key, "worker", "among"]
     stacked = pl.concat(replies, how="diagonal")
-    if "time" in stacked.columns and first.events is None and stacked["time"].has_nulls():
+    is_table = all(one.events is None for one in questions.values())
+    if "time" in stacked.columns and is_table and stacked["time"].has_nulls():
         stacked = stacked.drop("time")
-    order = ["time", ROW] if "time" in stacked.columns and first.events is None else [ROW]
+    order = ["time", ROW] if "time" in stacked.columns and is_table else [ROW]
     answers = stacked.sort(order, maintain_order=True).unique(who, keep="last", maintain_order=True)
     numbered = answers.select(who).with_row_index("answer")
     placed, labels = {}, []
@@ -155,7 +185,7 @@ def _together(questions: dict[str, Recording], by_place: bool) -> Recording:
         if found := dict.fromkeys(one.columns[role] for one in questions.values() if role in one.columns):
             columns[role] = ", ".join(found)
     notes = list(dict.fromkeys(note for one in questions.values() for note in one.notes))
-    whole = Recording(first.format, answers, [], first.truth, dict(left_out), columns, notes, first.events)
+    whole = Recording(first.format, answers, [], first.truth, dict(left_out), columns, notes)
     return whole.with_questions(placed)
 
 

@@ -11,6 +11,7 @@ from stream_app.errors import InputError
 from stream_app.formats.cells import JOINED, NO_CHOICE, SEVERAL, choice_text, is_region, parse, ticked_text
 from stream_app.policy import label_key
 
+FORMULA = r"^'*(\s*[=+\-@]|[\t\r])"  # also after apostrophes, or -a and '-a would become one id
 SEPARATORS = (SEVERAL, "|", ";", "\n", ",")
 _NARROW = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
 """From the full-width letters and digits of East Asian keyboards."""
@@ -22,9 +23,10 @@ def spelling_key(label: str) -> str:
 
 
 def spelt(labels: Iterable[str], known: Iterable[str]) -> list[str]:
-    """Each as `known` spells it."""
+    """Each as `known` spells it, also where `write_csv` has put an apostrophe before it."""
     exact = set(known := list(known))
-    spelling = {spelling_key(label): label for label in known}
+    guarded = {f"'{spelling_key(label)}": label for label in known if re.match(FORMULA, label)}
+    spelling = guarded | {spelling_key(label): label for label in known}
     return [label if label in exact else spelling.get(spelling_key(label), label) for label in labels]
 
 
@@ -91,19 +93,20 @@ def choices_in(cells: pl.Series, separators: Sequence[str], known: Sequence[str]
     [['cat', 'dog'], ['cat'], ['cat'], ['(none)']]
     """
     counts = dict(_by_frequency(cells).iter_rows())
-    values, whole = {cell: parse(cell) for cell in counts}, set(map(spelling_key, known))
+    whole = set(map(spelling_key, known))
+    values = {cell: cell if spelling_key(cell) in whole else _listed(cell) for cell in counts}
     # Where some cells keep their choices apart themselves, a comma in another is a part of its label.
     if any(isinstance(value, dict) or JOINED in cell for cell, value in values.items()):
         separators = ()
     elif any(value and isinstance(value, list) for value in values.values()):
         separators = separators[:1]
-    texts = [cell for cell, value in values.items() if isinstance(value, str) and spelling_key(cell) not in whole]
+    texts = [value for value in values.values() if isinstance(value, str) and spelling_key(value) not in whole]
     mark = next((mark for mark in separators if any(mark in text for text in texts)), None)
     longest = max((label.count(mark) for label in known), default=0) + 1 if mark else 1
     chosen: dict[str, list[str]] = {}
     for cell, value in values.items():
         if mark and isinstance(value, str):
-            chosen[cell] = _rejoined(cell.split(mark), mark, whole, longest)
+            chosen[cell] = _rejoined(value.split(mark), mark, whole, longest)
         else:
             try:
                 chosen[cell] = (_unwrap(cell, value, ticked_text(value)) or "").split(JOINED)
@@ -119,6 +122,16 @@ def choices_in(cells: pl.Series, separators: Sequence[str], known: Sequence[str]
         own = {spelling[label.strip()] for label in labels} - {""}
         changes[cell] = JOINED.join(sorted(own - {NO_CHOICE} or own)) or None
     return cells.replace(changes) if changes else cells
+
+
+def _listed(cell: str) -> Any:
+    """Also a set as Python prints it, and a list without quotes as databases do."""
+    if not isinstance(value := parse(cell), str):
+        return value or []
+    if not (inside := re.fullmatch(r"\[([^][]*)\]|\{([^{}]*)\}|set\(\)", cell)) or JOINED in cell:
+        return re.sub(r"\s\+\s", SEVERAL, cell) if JOINED not in cell else cell
+    items = inside[1] or inside[2] or ""
+    return value if isinstance(value := parse(f"[{items}]"), list) else [item.strip(' "') for item in items.split(",")]
 
 
 def _rejoined(pieces: list[str], mark: str, whole: set[str], longest: int) -> list[str]:

@@ -19,8 +19,7 @@ from stream_app.formats.columns import fitting, listed
 from stream_app.formats.delimited import ROW
 from stream_app.formats.names import column_key
 from stream_app.formats.recording import Recording, assemble, cleaner, latest_answers, require_tasks, task_key
-from stream_app.formats.rubrics import check_names, finished
-from stream_app.formats.spelling import SEPARATORS
+from stream_app.formats.rubrics import check_names, finished, read_swapped, unasked_notes
 from stream_app.formats.tables import Table
 from stream_app.formats.times import parse_times
 
@@ -66,7 +65,10 @@ def _by_question(events: pl.DataFrame, format: str, asking: Asking, option: str 
     given = list(dict.fromkeys(found[column_key(name)] for own in said.values() for name in own))
     if not (chosen := fitting(given, option) if option else given) and option:
         raise InputError(f"--questions: {option!r} is not among {listed(given)}")
-    check_names(chosen := [name for name in chosen if asking.name_for(name)])
+    unasked = [name for name in chosen if not asking.name_for(name)]
+    if unasked and unasked == chosen:
+        raise InputError(f"the policy asks {listed(list(asking.questions), 10)}, and the file has {listed(chosen)}")
+    check_names(chosen := [name for name in chosen if name not in unasked] or list(asking.questions)[:1])
     rows, questions = _without_repeats(events), dict[str, Recording]()
     kept = events[ROW].is_in(rows[ROW].implode())
     withdrawn = _withdrawals(events)
@@ -79,7 +81,7 @@ def _by_question(events: pl.DataFrame, format: str, asking: Asking, option: str 
         marked = events.with_columns(wanted=(replies | whole | takes_back) & kept, **own)
         asked = asking.name_for(name) or name
         one = _record(marked.filter("wanted").drop("wanted"), format, asking.question(asked))
-        questions[asked] = replace(one, events=events)
+        questions[asked] = replace(one, events=events, notes=unasked_notes(unasked))
     return questions
 
 
@@ -102,7 +104,7 @@ def _record(events: pl.DataFrame, format: str, asking: Asking) -> Recording:
     """Of one question."""
     key, rows = task_key(events), _without_repeats(events)
     left_out: Counter[str] = Counter()
-    clean = cleaner(rows["label"], asking, () if format in ("jsonl", "kafka") else SEPARATORS)
+    clean = cleaner(rows["label"], asking)
     if asking.multiple is None and rows["label"].str.starts_with("[").any():
         clean = cleaner(rows["label"], replace(asking, multiple=True), ())
     rows = rows.with_columns(clean(rows["label"]))
@@ -192,29 +194,13 @@ def _without_stale(edits: pl.DataFrame, key: list[str]) -> pl.DataFrame:
     return edits.filter(~stale.fill_null(False))
 
 
-def as_events(recording: Recording, truth: pl.DataFrame | None, queue: str | None) -> pl.DataFrame:
-    """All that a recording holds as rows of the wire format, with `truth` in place of a table's own."""
-    if truth is not None:
-        recording = recording.with_truth(truth)
-    parts = [recording.answers.with_columns(type=pl.lit("answer")) if recording.events is None else recording.events]
-    if truth is not None or recording.events is None:
-        gold = recording.truth.with_columns(type=pl.lit("truth"))
-        if "queue" in parts[0].columns and "queue" not in gold.columns:
-            gold = gold.join(parts[0].select("queue", "task").unique(), "task", "left", maintain_order="left")
-        parts.append(gold)
-    events = pl.concat(parts, how="diagonal")
-    if queue is None and "queue" in events.columns:
-        return events.with_columns(pl.col("queue").fill_null(DEFAULT_QUEUE))
-    return events.with_columns(queue=pl.lit(DEFAULT_QUEUE if queue is None else queue))
-
-
 def as_records(events: pl.DataFrame, is_rubric: bool = False) -> Iterator[tuple[str, str]]:
     """Kafka's keys and values. A table holds nested values as JSON text, which in a rubric's labels they can be."""
-    nested = ["probabilities", "swapped", *["label"] * is_rubric]
-    nested = [name for name in nested if events.schema.get(name) == pl.String]
+    readers = {"swapped": read_swapped} | ({"label": parse} if is_rubric else {})
+    nested = [name for name in ("probabilities", *readers) if name in events.columns]
     values = events.drop(nested).to_struct().struct.json_encode()
     for name in nested:
-        cells = events[name].drop_nulls().unique()
-        spelt = {cell: msgspec.json.encode(parse(cell)).decode() for cell in cells}
+        cells = events[name].drop_nulls().unique() if name in readers else ()
+        spelt = {cell: msgspec.json.encode(readers[name](cell)).decode() for cell in cells}
         values = f'{{"{name}":' + events[name].replace(spelt).fill_null("null") + "," + values.str.slice(1)
     return zip(events["task"].to_list(), values.to_list(), strict=True)

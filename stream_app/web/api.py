@@ -88,7 +88,7 @@ def experts(reader: Reader, query: PageQuery) -> list[ExpertTask]:
 def sheet(reader: Reader, request: web.Request) -> web.Response:
     """The experts' list as CSV, with an empty column for the truth."""
     query, written = checked(PageQuery, dict(request.query)), io.BytesIO()
-    write_csv(expert_sheet(query.queue, experts(reader, query)), written)
+    write_csv(expert_sheet(query.queue, reader.rulebook(query.queue).policy, experts(reader, query)), written)
     return web.Response(body=written.getvalue(), content_type="text/csv", charset="utf-8")
 
 

@@ -17,6 +17,7 @@ from stream_app.events import Decision, Event, parse_event
 from stream_app.formats.event_rows import read_event_rows, read_expert_sheet
 from stream_app.kafka import Cluster, Publisher
 from stream_app.kafka.cluster import REQUEST_TIMEOUT, Offsets
+from stream_app.policy import Policy
 from stream_app.store.admission import admit, admit_sheet
 from stream_app.store.reader import Reader
 from stream_app.web.api import Query, QueueQuery
@@ -59,7 +60,7 @@ class Poster:
         body = await request.read()
 
         def read() -> Iterable[Event]:
-            events = _parse(body) if request.content_type == JSON else read_event_rows(io.BytesIO(body))
+            events = _parse(body) if request.content_type == JSON else read_event_rows(io.BytesIO(body), self._policy)
             admit(self._reader, events)
             return events.values()
 
@@ -73,11 +74,14 @@ class Poster:
         body = await request.read()
 
         def read() -> Iterable[Event]:
-            truths = read_expert_sheet(io.BytesIO(body), query.queue)
+            truths = read_expert_sheet(io.BytesIO(body), query.queue, self._policy)
             admit_sheet(self._reader, truths)
             return truths.values()
 
         return await self._deliver(read, query.wait)
+
+    def _policy(self, queue: str) -> Policy:
+        return self._reader.rulebook(queue).policy
 
     async def _deliver(self, read: Callable[[], Iterable[Event]], wait: float) -> web.Response:
         loop = asyncio.get_running_loop()

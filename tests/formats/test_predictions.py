@@ -6,8 +6,9 @@ from stream_app import InputError
 from stream_app.backtest import backtest
 from stream_app.events import parse_event
 from stream_app.formats import read_answers
+from stream_app.formats.outgoing import as_events
 from stream_app.formats.predictions import read_predictions
-from stream_app.formats.wire import as_events, as_records
+from stream_app.formats.wire import as_records
 
 SPREAD = [("1", "model", "dog", 0.8, {"cat": 0.2, "dog": 0.8})]
 
@@ -59,7 +60,7 @@ EVENTS = [
 def test_predictions_among_events_are_sent_whole_and_the_last_of_each_model_holds(tmp_path):
     (file := tmp_path / "events.jsonl").write_text("\n".join(map(json.dumps, EVENTS)))
     recording = read_answers(file)
-    sent = [parse_event(text.encode()) for _, text in as_records(as_events(recording, None, None))]
+    sent = [parse_event(text.encode()) for _, text in as_records(as_events(recording, False, None))]
     assert sent == [parse_event(json.dumps(event).encode()) for event in EVENTS]
     assert recording.predictions.select("model", "label", "confidence").rows() == [
         ("model", "cat", 0.7),

@@ -81,7 +81,10 @@ def test_a_workers_replies_to_a_task_are_one_answer(file, text, option):
     }
 
 
-@pytest.mark.parametrize("cell", ["dog + cat", "dog|cat", "Dog; cat", "dog, cat", "dog\ncat", "['dog', 'cat']"])
+@pytest.mark.parametrize(
+    "cell",
+    ["dog + cat", "dog\xa0+\xa0cat", "{dog,cat}", "dog|cat", "Dog; cat", "dog, cat", "dog\ncat", "['dog', 'cat']"],
+)
 def test_several_labels_are_a_list_however_they_are_joined(cell):
     frame = pl.DataFrame({"task": [1, 1, 2, 2, 3], "worker": list("ababa"), "label": [cell, "dog", "[]", "", "dog"]})
     recording = read_answers(frame, Columns(multiple=True))
@@ -195,3 +198,23 @@ def test_a_list_that_an_export_leaves_blank_is_empty_unless_it_was_hidden(file):
     policy = Policy(questions={"spam": {"labels": ["no", "yes"]}, "why": why})
     recording = read_answers(file(studio(("t", None, one) for one in replies)), policy=policy)
     assert [label["why"] for label in recording.answers["label"]] == [[], None, ["ad"]]
+
+
+@pytest.mark.parametrize(
+    ("stars", "message"),
+    [
+        (["1", "2", "#DIV/0!"], "'stars' has the labels '#DIV/0!'"),
+        (["1E+00"] * 3, "no question has just the labels '1'"),
+    ],
+)
+def test_a_stray_label_does_not_cost_a_question_its_order(stars, message):
+    frame = pl.DataFrame({"task": "t", "worker": list("abc"), "stars": stars, "better": "A"})
+    with pytest.raises(InputError, match=message):
+        read_answers(frame, Columns(questions="stars,better", ordered="A,B;1..5"))
+
+
+def test_a_star_passes_over_free_text_and_says_so():
+    comments = [f"it is the {place}th of its kind that I see" for place in range(3)]
+    frame = pl.DataFrame({"task": "t", "worker": list("abc"), "spam": "no", "comment": comments})
+    recording = read_answers(frame, Columns(questions="*"))
+    assert (list(recording.questions), recording.notes[0][:9]) == (["spam"], "'comment'")
