@@ -9,7 +9,7 @@ import msgspec
 from confluent_kafka import Message
 
 from stream_app.errors import ServerError
-from stream_app.events import Answer, Close, Decision, Event, Prediction, Truth
+from stream_app.events import Answer, Close, Decision, Event, Prediction, Replies, Truth
 from stream_app.kafka import Cluster, Publisher, read
 
 IDLE_TIMEOUT = 120  # seconds without any decision
@@ -22,8 +22,8 @@ class Script:
     """One task: the answers that its workers would give, and its truth to be sent as gold or for an audit."""
 
     answers: list[Answer]
-    gold: str | None = None
-    audit: str | None = None
+    gold: Replies | None = None
+    audit: Replies | None = None
     prediction: Prediction | None = None
     """It is sent first."""
     started: bool = False
@@ -60,7 +60,8 @@ def play(cluster: Cluster, queue: str, scripts: Iterable[Script], at_once: int) 
             if decision.action == "continue":
                 continuing.append(script)
                 continue
-            if truth := script.gold or (decision.audit and script.audit):
+            truth = script.audit if script.gold is None and decision.audit else script.gold
+            if truth is not None:  # an empty list is a truth too
                 truths.append(Truth(task=decision.task, label=truth))
             yield decision
         playing = continuing

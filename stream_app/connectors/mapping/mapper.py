@@ -82,7 +82,7 @@ class _Extractor:
     def __init__(self, rule: Rule, settings: Settings) -> None:
         self.conditions = [(path.split("."), wanted) for path, wanted in rule.where.items()]
         self.constants: dict[str, Any] = {} if rule.type == "answer" else {"type": rule.type}
-        self.constants |= {name: source.value for name, source in rule.sources.items() if source.path is None}
+        self.constants |= {name: source.value for name, source in rule.sources.items() if source.value is not None}
         fields = EVENT_TYPES[rule.type].model_fields
         # Without its worker an answer would count as anonymous, and without its queue go to another.
         self._paths = [
@@ -90,6 +90,7 @@ class _Extractor:
             for name, source in sorted(rule.sources.items(), key=lambda field: field[0] not in ("queue", "task"))
             if source.path
         ]
+        self._questions = [(name, source.questions) for name, source in rule.sources.items() if source.questions]
         self._hash = None
         if any(source.hash for source in rule.sources.values()):
             self._hash = lru_cache(100_000)(partial(hashed, settings))
@@ -110,6 +111,12 @@ class _Extractor:
                 raise InputError(f"{name}: the record has nothing at {'.'.join(steps)}")
             if needed or not (found is None or found is _MISSING):
                 event[name] = found
+        for name, questions in self._questions:
+            # A reply that the record lacks is left out, since in a truth null would withdraw one.
+            replies = {question: _find(record, key, source.path or []) for question, source in questions.items()}
+            event[name] = {question: said for question, said in replies.items() if said is not _MISSING}
+            if not event[name]:
+                raise InputError(f"{name}: the record has nothing at the path of any question")
         if self._hash and (worker := event["worker"]) is not None:
             if type(worker) not in (str, int, UUID) or worker == "":
                 raise InputError("worker: must be text or a whole number")

@@ -19,7 +19,9 @@ class Source(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     path: list[str] | None = None
-    value: Scalar | None = None
+    value: Scalar | list[Scalar] | None = None
+    questions: dict[str, Source] = {}
+    """For a label or probabilities whose replies are in several places."""
     hash: bool = False
 
     @model_validator(mode="before")
@@ -33,8 +35,10 @@ class Source(BaseModel):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if (self.path is None) == (self.value is None):
+        if (self.path is not None) + (self.value is not None) + bool(self.questions) != 1:
             raise ValueError(_SOURCES)
+        if any(own.path is None or own.hash for own in self.questions.values()):
+            raise ValueError('questions: each must be a path, such as "result.tone"')
         return self
 
 
@@ -74,6 +78,8 @@ class Rule(BaseModel):
         for name, source in self.sources.items():
             if name not in fields:
                 raise ValueError(f"an event of type {self.type} has no field {name!r}, only {', '.join(fields)}")
+            if source.questions and name not in ("label", "probabilities"):
+                raise ValueError(f"{name}: only a label or probabilities can have questions")
             if source.hash and (name != "worker" or source.path is None):
                 raise ValueError("only the path of a worker can be hashed")
         if missing := [name for name, field in fields.items() if field.is_required() and name not in self.sources]:

@@ -159,3 +159,20 @@ def test_an_avro_uuid_is_hashed_and_compared_as_its_text():
     with listening(lambda *_: (200, {"schema": json.dumps(schema)})) as url:
         (event,) = mapped(mapper(text, schema_registry=url, hash_key="1" * 16), b"\0\0\0\0\1" + data.getvalue())
     assert (event.task, event.worker) == (ann, hashed(Settings(hash_key="1" * 16), ann))
+
+
+def test_a_label_can_be_a_list_an_object_or_a_path_for_each_question():
+    record = RECORD | {"form": {"tags": [], "side": "A"}, "flip": True}
+    for source, label in {
+        '"result"': ["cat"],
+        '"form"': record["form"],
+        '{ questions = { pets = "result", better = "form.side", tone = "form.tone" } }': {
+            "pets": ["cat"],
+            "better": "A",
+        },
+    }.items():
+        (event,) = mapped(mapper(ANSWERS.replace('"result.0"', source) + 'swapped = "flip"'), record)
+        assert (event.label, event.swapped) == (label, True)
+    assert mapped(mapper(ANSWERS + 'swapped = { value = ["better"] }'), record)[0].swapped == ["better"]
+    with pytest.raises(InputError, match="nothing at the path of any question"):
+        mapped(mapper(ANSWERS.replace('"result.0"', '{ questions = { tone = "form.tone" } }')), record)
