@@ -22,18 +22,26 @@ def fair_sample(
     """Of the tasks whose truth is `known`, those to score on, and a note if that is not all.
 
     If they are more disputed than the rest, every stratum keeps no greater a share than the least checked.
+    For a rubric, `labels` has a column for each part, which is negative where there is no reply.
     """
-    answers, classes = np.bincount(tasks), max(int(labels.max()) + 1, 2)
+    answers = np.bincount(tasks)
     if known.all() or not known.any() or answers[known].mean() > MORE_ANSWERS * answers[~known].mean():
         return known, []
 
     # By the very confidence that chooses the tasks of `aggregate --save-review`.
-    try:
-        fit = Answers(tasks, workers + 1, labels, classes, int(workers.max()) + 2).fit(np.full(len(known), -1))
-    except InputError:  # too large to aggregate, so no such list was made
-        return known, []
-    sure = _ranks(fit.probabilities().max(axis=0))
-    agreed = _ranks(np.round(fit.votes.max(axis=0), 3))
+    confidence, agreement = np.ones((2, len(known)))
+    for part in labels.reshape(len(tasks), -1).T:
+        if not (given := part >= 0).any():
+            continue
+        answered, own = np.unique(tasks[given], return_inverse=True)
+        try:
+            replies = Answers(own, workers[given] + 1, part[given], max(int(part.max()) + 1, 2), int(workers.max()) + 2)
+        except InputError:  # too large to aggregate, so no such list was made
+            return known, []
+        fit = replies.fit(np.full(len(answered), -1))
+        confidence[answered] *= fit.probabilities().max(axis=0)
+        agreement[answered] *= np.round(fit.votes.max(axis=0), 3)
+    sure, agreed = _ranks(confidence), _ranks(agreement)
     luck = LUCK * math.sqrt((1 - known.mean()) / (12 * known.sum()))
     if min(sure[known].mean(), agreed[known].mean()) > 0.5 - SLIGHT - luck:
         return known, []

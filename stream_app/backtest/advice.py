@@ -1,10 +1,11 @@
 """A sweep in words that a manager can act on: what it costs now and would cost, how sure that is, and what to do."""
 
 from stream_app.backtest.findings import Findings
-from stream_app.backtest.forecast import Estimate, Forecast
+from stream_app.backtest.forecast import Estimate, Forecast, weakest
 from stream_app.backtest.scoring import FEWEST_TRUTHS
 from stream_app.backtest.sweep import AS_ACCURATE, Sweep
 from stream_app.engine.views.proportion import wilson_interval
+from stream_app.parts import parts_of
 from stream_app.policy import Policy
 
 SLIGHT_SAVING = 0.02
@@ -49,11 +50,34 @@ def how(policy: Policy) -> str:
     if policy.rule == "fixed" or policy.max_answers == 1:
         return f"buy {most} for each task"
     if policy.rule == "lead":
-        return f"stop a task when one label is {counted(policy.lead or 0, 'vote')} ahead, or at {most}"
+        ahead = f"{counted(policy.lead or 0, 'vote')} ahead{' in every question' * policy.is_rubric}"
+        return f"stop a task when one label is {ahead}, or at {most}"
     if policy.spend_per_task:
         limit = f"{most} or an expert" if policy.expert_price else most
         return f"spend {money(policy.spend_per_task)} a task on average, and more on doubtful ones, up to {limit}"
-    return f"buy up to {most} for a task, and ask an expert where that is the cheaper way to {100 * policy.target:g}%"
+    return f"buy up to {most} for a task, and ask an expert where that is the cheaper way to {targets(policy)}"
+
+
+def targets(policy: Policy) -> str:
+    if policy.all_right or not policy.is_rubric:
+        return f"{100 * policy.target:g}%"
+    own = {part.policy.target for part in parts_of(policy)}
+    return "each question's target" if len(own) > 1 else f"{100 * own.pop():g}% for each question"
+
+
+def what_is_right(result: Findings) -> str:
+    """Empty for one plain label."""
+    policy, sentences = result.source.policy, []
+    if policy.all_right:
+        sentences.append("A task is right only if every question is.")
+    elif policy.is_rubric:
+        sentences.append("The accuracy is the mean share of a task's questions that are right.")
+    if any(own.part and own.part.tick for own in result.source.tape.parts):
+        sentences.append("Each label of a list counts as one question.")
+    if steps := {own.policy.tolerance for own in result.source.tape.parts} - {0}:
+        within = counted(steps.pop(), "step") if len(steps) == 1 else "its tolerance"
+        sentences.append(f"A rating within {within} of the truth is right, and today's is the median of its answers.")
+    return " ".join(sentences)
 
 
 def saved(result: Findings, forecast: Forecast) -> float:
@@ -91,6 +115,8 @@ def certainty(result: Findings, sweep: Sweep) -> str:
     text = f"Another {counted(result.score.tasks, 'task')} would cost {_between(result, best.cost)}."
     if not truths:
         return f"{text} With no true label, workers who agree may be wrong together."
+    if (fewest := result.source.tape.fewest_truths) < FEWEST_TRUTHS <= truths:
+        return f"{text} One of the questions has only {counted(fewest, 'true label')}."
     if sweep.evidence != "enough" or not best.gain:
         return (
             f"{text} On {counted(truths, 'true label')}, today's accuracy is {accuracy(result, result.today.accuracy)}."
@@ -111,7 +137,7 @@ def next_step(result: Findings, sweep: Sweep) -> str:
         if result.score.tasks < FEWEST_TRUTHS:
             return f"Collect at least {FEWEST_TRUTHS} tasks with their true labels, and backtest again."
         return (
-            f"Have an expert label {counted(result.review['truth'].null_count(), 'task')}: `--save-review review.csv` "
+            f"Have an expert label {counted(len(result.wanted), 'task')}: `--save-review review.csv` "
             "lists them. Then backtest again with `--truth review.csv`."
         )
     if shows_saving(result, sweep):
@@ -133,18 +159,23 @@ def answers(result: Findings, sweep: Sweep) -> list[str]:
             cheaper,
             *[f"This file cannot tell: it takes {FEWEST_TRUTHS} truths, and answers that beat a guess."] * 2,
         ]
-    target = result.source.policy.target
-    alone = f"Without experts, the best that this crowd reached is {percent(sweep.crowd_alone)}"
-    if (sweep.crowd_alone or 0) < target:
-        limit = f"Within the {_limit(result, sweep)}" if sweep.limited else f"With up to {counted(sweep.cap, 'answer')}"
-        alone = f"{limit}, this crowd cannot reach {100 * target:g}% alone: its best is {percent(sweep.crowd_alone)}"
+    best = sweep.crowd_alone
+    assert best
+    where, reached = f" for {best.name!r}" * bool(best.name), percent(best.accuracy.value)
+    alone = f"Without experts, the best that this crowd reached{where} is {reached}"
+    if best.lead < 0:
+        limit = f"With up to {counted(sweep.cap, 'answer')}"
+        limit = f"Within the {_limit(result, sweep)}" if sweep.limited else limit
+        alone = f"{limit}, this crowd cannot reach {100 * best.target:g}% alone{where}: its best is {reached}"
     if sweep.whole_job and sweep.whole_job.experts.value > MOSTLY_EXPERTS:
         alone += ", and experts would do nearly all of the work"
-    if not sweep.whole_job:
+    if result.source.tape.complete.sum() < FEWEST_TRUTHS:
+        whole_job = f"To replay experts, it takes {FEWEST_TRUTHS} tasks with a truth for every question."
+    elif not sweep.whole_job:
         whole_job = "No policy with experts reached it within the given policy's limits."
-    elif sweep.whole_job.accuracy and sweep.whole_job.accuracy.value < target:
-        whole_job += " That is short of the target, by no more than chance."
-    met = [p for p in (*sweep.points, sweep.better) if p and p.accuracy and p.accuracy.low >= target]
+    elif (short := weakest(sweep.whole_job.aims)).lead < 0:
+        whole_job += f" {repr(short.name) if short.name else 'That'} is short of the target, by no more than chance."
+    met = [p for p in (*sweep.points, sweep.better) if p and all(aim.accuracy.low >= aim.target for aim in p.aims)]
     plain = min(met, key=lambda point: point.cost.value, default=None)
     if sweep.whole_job and plain and plain.cost.value < sweep.whole_job.cost.value:
         whole_job += (
@@ -176,6 +207,7 @@ def _described(result: Findings, forecast: Forecast) -> str:
     )
     experts = f", with an expert for {percent(forecast.experts.value)} of the tasks" * (forecast.experts.value > 0)
     right = f", and {accuracy(result, forecast.accuracy)} of the labels are right" * bool(forecast.accuracy)
+    right = right.replace("labels", "tasks") if result.source.policy.all_right else right
     if forecast.accuracy and result.source.tape.truths >= FEWEST_TRUTHS:
         right += f" (from {percent(forecast.accuracy.low)} to {percent(forecast.accuracy.high)})"
     most = "up to " * forecast.policy.is_whole_job

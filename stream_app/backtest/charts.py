@@ -91,7 +91,7 @@ def answers_per_task(axes: Axes, result: Findings) -> None:
 def workers(axes: Axes, result: Findings) -> None:
     busiest = result.workers.filter(result.workers["scored"] > 0).sort("scored", "worker").tail(MOST_WORKERS)
     axes.scatter(busiest["scored"], busiest["right"] / busiest["scored"], 14, color=BLUE, alpha=0.45, linewidths=0)
-    axes.axhline(1 / result.source.tape.classes, linestyle="--", color=ORANGE, label="guessing")
+    axes.axhline(result.source.tape.guesses.mean(), linestyle="--", color=ORANGE, label="guessing")
     axes.set(xscale="log", xlabel="Scored answers", ylabel=result.measure.capitalize(), ylim=(-0.03, 1.03))
     axes.set_xlim(0.8, 2 * max(busiest["scored"][-1], 5))
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))

@@ -10,11 +10,15 @@ import polars as pl
 from stream_app.backtest import scoring
 from stream_app.backtest.forecast import Forecast, Today
 from stream_app.backtest.planner_check import PlannerCheck
-from stream_app.backtest.scoring import Score
+from stream_app.backtest.scoring import PartScore, Score
 from stream_app.backtest.source import Source
 from stream_app.backtest.sweep import Sweep
+from stream_app.engine.record import Table
 from stream_app.engine.replay import Replay
 from stream_app.engine.state.layout import NO_LABEL, REASONS, TARGET_MET
+from stream_app.engine.state.memory import Memory
+from stream_app.engine.views.table import label_table
+from stream_app.formats.coded import Codes
 from stream_app.policy import Policy
 
 QUESTIONS = ("Today's accuracy for less money", "The best accuracy for today's money", "The target over all tasks")
@@ -53,40 +57,44 @@ class Findings:
         return self.forecast.policy if self.forecast else None
 
     @cached_property
-    def review(self) -> pl.DataFrame:
-        """The tasks whose truth would help most, with an empty column `truth`, and then those that have one.
+    def wanted(self) -> Codes:
+        """The tasks whose truth would help most, spread evenly from the most disputed to the clearest.
 
-        They are spread evenly from the most disputed task to the clearest. The disputed ones alone would make the
-        crowd look worse than it is.
+        The disputed ones alone would make the crowd look worse than it is.
         """
-        tape, given = self.source.tape, self.source.given_truth
-        tasks, _, votes = tape.leaders
-        agreement = np.bincount(tasks, votes) / np.bincount(tasks) / tape.recorded
-        unknown = np.random.default_rng(tape.seed).permutation(np.flatnonzero(given == NO_LABEL))
-        ranked, count = unknown[agreement[unknown].argsort(kind="stable")], min(REVIEW_TASKS, len(unknown))
-        wanted = ranked[(2 * np.arange(count) + 1) * len(ranked) // max(2 * count, 1)]
-        rows = np.append(unknown[np.isin(unknown, wanted)], np.flatnonzero(given != NO_LABEL))
-        truth = pl.Series(self.played.memory.rulebook.labels)[given[rows]]
-        return pl.DataFrame({"task": self.source.task_names[rows], "truth": truth})
+        tape, count = self.source.tape, len(self.source.task_names)
+        votes = sum(
+            np.bincount(tasks, votes, count) / np.maximum(np.bincount(tasks, minlength=count), 1)
+            for (tasks, _), votes in tape.leaders
+        )
+        unknown = np.random.default_rng(tape.seed).permutation(np.flatnonzero(~self.source.checked))
+        ranked, count = (
+            unknown[(votes / tape.recorded)[unknown].argsort(kind="stable")],
+            min(REVIEW_TASKS, len(unknown)),
+        )
+        return unknown[np.isin(unknown, ranked[(2 * np.arange(count) + 1) * len(ranked) // max(2 * count, 1)])]
+
+    @cached_property
+    def review(self) -> pl.DataFrame:
+        """The wanted tasks with an empty `truth`, or `truth_NAME` for each question, and then those that have one."""
+        source = self.source
+        known = source.task_names.filter(source.task_names.is_in(source.given_truth["task"].implode()))
+        tasks = pl.concat([source.task_names[self.wanted], known]).unique(maintain_order=True).to_frame("task")
+        truth = tasks.join(source.given_truth, "task", "left", maintain_order="left")["label"]
+        if truth.dtype != pl.Struct:
+            return tasks.with_columns(truth=truth)
+        return tasks.with_columns(own.alias(f"truth_{own.name}") for own in truth.struct.unnest())
 
     @cached_property
     def labels(self) -> pl.DataFrame:
-        """The crowd's label for each task, whatever its truth."""
-        tasks = self.played.tasks
-        return pl.DataFrame(
-            {
-                "task": self.source.task_names,
-                "label": pl.Series(self.played.memory.rulebook.labels)[
-                    scoring.final_labels(self.source.tape, self.played)
-                ],
-                "confidence": np.where(
-                    scoring.by_expert(self.source.tape, self.played), 1, tasks["confidence"].astype(float).round(6)
-                ),
-                "certified": tasks["reason"] == TARGET_MET,
-                "answers": tasks["answers"].copy(),
-                "reason": pl.Series(REASONS)[tasks["reason"].copy()],
-            }
-        )
+        """As `export` gives them, but an audit or gold does not take the place of the crowd's label."""
+        memory = self.played.memory
+        heads: list[Table] = [member.state.tasks.copy() for member in memory.members]
+        for tasks in heads:
+            tasks["truth"][~scoring.by_expert(self.played)] = NO_LABEL
+        table = label_table(Memory(memory.queue, memory.rulebook), self.source.task_names.to_list(), heads)
+        labels = pl.exclude("answers", "action", "reason", "gold", "policy_version")
+        return table.select(labels, (pl.col("reason") == REASONS[TARGET_MET]).alias("certified"), "answers", "reason")
 
     @cached_property
     def workers(self) -> pl.DataFrame:
@@ -104,10 +112,10 @@ class Findings:
             "accuracy_recorded": self.today.accuracy and self.today.accuracy.value,
             "price": tape.prices.answer,
             "expert_price": tape.prices.expert,
-            "gold": int((tape.gold != NO_LABEL).sum()),
+            "gold": int((tape.gold != NO_LABEL).any(axis=1).sum()),
             **self._figures(self.score),
             "reasons": scoring.reasons(played),
-            "classes": scoring.classes(tape, played),
+            "classes": scoring.classes(tape, played, self.score.marks),
             "calibration": scoring.calibration(tape, played),
             "answers_per_task": scoring.overlaps(tape, played),
             "alerts": [
@@ -131,17 +139,32 @@ class Findings:
             "experts": score.experts,
             "cost": round(score.cost, 6),
             "saved": 1 - score.bought / len(self.source.tape.tasks),
+            **self._rates(score, score.tasks),
+            "ran_out": score.ran_out,
+            "live_answers_per_task": score.live_answers,
+        } | ({"by_question": self._by_question(score)} if score.policy.is_rubric else {})
+
+    def _by_question(self, score: Score) -> dict[str, Any]:
+        return {
+            part.name: {
+                "target": part.target,
+                "accuracy_recorded": vote.value if (vote := self.today.parts.get(part.name)) else None,
+                **self._rates(part, score.tasks),
+            }
+            for part in score.parts
+        }
+
+    def _rates(self, score: Score | PartScore, tasks: int) -> dict[str, Any]:
+        return {
             "scored": score.right.scored,
             "accuracy": None,
             self.measure: score.right.value,
             f"{self.measure}_interval": score.right.interval,
-            "certified": score.certified / score.tasks,
+            "certified": score.certified / tasks,
             "certified_accuracy": None,
             f"certified_{self.measure}": score.certified_right.value,
             f"certified_{self.measure}_interval": score.certified_right.interval,
             "promise": score.promise,
-            "ran_out": score.ran_out,
-            "live_answers_per_task": score.live_answers,
         }
 
 
@@ -153,7 +176,7 @@ def _sweep_figures(sweep: Sweep) -> dict[str, Any]:
         "tasks": sweep.tasks,
         "shuffles": sweep.shuffles,
         "evidence": sweep.evidence,
-        "crowd_alone": sweep.crowd_alone,
+        "crowd_alone": sweep.crowd_alone and sweep.crowd_alone.accuracy.value,
         "questions": [answer and figures(answer) for answer in sweep.answers],
         "points": list(map(figures, sweep.points)),
     }

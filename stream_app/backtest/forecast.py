@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_app.backtest.scoring import expert_tasks, final_labels, score
+from stream_app.backtest.marking import Rate
+from stream_app.backtest.scoring import FEWEST_TRUTHS, expert_tasks, score
 from stream_app.backtest.tape import Tape
-from stream_app.engine.state.layout import NO_LABEL
 from stream_app.engine.views.proportion import Z, wilson_interval
 from stream_app.majority import Floats
 from stream_app.policy import Policy
@@ -25,6 +25,35 @@ class Estimate(NamedTuple):
     high: float
 
 
+class Aim(NamedTuple):
+    """An accuracy that has a target: that of a rubric's part or, with no name, that over all."""
+
+    name: str
+    target: float
+    accuracy: Estimate
+
+    @property
+    def lead(self) -> float:
+        return self.accuracy.value - self.target
+
+
+def weakest(aims: Sequence[Aim]) -> Aim:
+    return min(aims, key=lambda aim: aim.lead)
+
+
+def _aims(tape: Tape, accuracy: Estimate | None, parts: dict[str, Estimate]) -> list[Aim]:
+    policy = tape.rulebook.policy
+    if policy.all_right or not policy.is_rubric:
+        return [Aim("", policy.target, accuracy)] if accuracy else []
+    targets = {own.part.name: own.policy.target for own in tape.parts if own.part}
+    return [Aim(name, targets[name], found) for name, found in parts.items()]
+
+
+def _named_parts(tape: Tape) -> list[tuple[int, str]]:
+    """Those of a rubric, if there is truth to score them on."""
+    return [(place, own.part.name) for place, own in enumerate(tape.parts) if own.part and tape.truths]
+
+
 @dataclass(frozen=True)
 class Today:
     """What the recording cost for each task, and how often a plain vote of its answers is right."""
@@ -33,15 +62,21 @@ class Today:
     experts: float
     cost: float
     accuracy: Estimate | None
+    parts: dict[str, Rate]
+    aims: list[Aim]
 
     @classmethod
     def of(cls, tape: Tape) -> Today:
-        answers, experts = tape.recorded.mean().item(), (tape.arrivals is not None) * tape.truths / len(tape.truth)
-        accuracy = None
-        if tape.truths:
-            right = tape.vote_right.sum().item()
-            accuracy = Estimate(right / tape.truths, *wilson_interval(right, tape.truths))
-        return cls(answers, experts, tape.cost(tape.workers) / len(tape.truth) + experts * tape.prices.expert, accuracy)
+        answers, experts = tape.recorded.mean().item(), (tape.arrivals is not None) * tape.has_truth.mean().item()
+        cost = tape.cost(tape.workers) / len(tape.truth) + experts * tape.prices.expert
+        accuracy = _measured(Rate.of(tape.by_task(tape.vote))) if tape.truths else None
+        parts = {name: tape.vote.rate(place) for place, name in _named_parts(tape)}
+        aims = _aims(tape, accuracy, {name: _measured(rate) for name, rate in parts.items() if rate.scored})
+        return cls(answers, experts, cost, accuracy, parts, aims)
+
+
+def _measured(rate: Rate) -> Estimate:
+    return Estimate(rate.right / rate.scored, *rate.interval)
 
 
 @dataclass(frozen=True)
@@ -63,6 +98,11 @@ class Forecast:
     """The policy raised an alert by itself."""
     starved: bool = False
     """It used up its budget."""
+    parts: dict[str, Estimate] = field(default_factory=dict)
+    """The accuracy of each of a rubric's parts."""
+    aims: list[Aim] = field(default_factory=list)
+    part_loss: float = 0
+    """The most accuracy that any part lost against the vote."""
 
     def figures(self) -> dict[str, Any]:
         named = {
@@ -71,11 +111,12 @@ class Forecast:
             "cost_per_task": self.cost,
             "accuracy": self.accuracy,
         }
+        by_question = {name: {"accuracy": own.value, "accuracy_interval": own[1:]} for name, own in self.parts.items()}
         return {
             key: figure
             for name, found in named.items()
             for key, figure in ((name, found and found.value), (f"{name}_interval", found and found[1:]))
-        }
+        } | ({"by_question": by_question} if by_question else {})
 
 
 def forecast(policy: Policy, orders: Sequence[Tape]) -> Forecast:
@@ -98,22 +139,38 @@ def forecast(policy: Policy, orders: Sequence[Tape]) -> Forecast:
         most = most if experts.any() else weights[0] * policy.max_answers
         return Estimate(value, float(max(low, 0)), float(min(high, most + fixed)))
 
-    models = tape.cost(tape.predictions["worker"], usual=0) / tasks
+    models = tape.cost(tape.predictions["worker"][:, 0], usual=0) / tasks
     cost = estimate((scores[0].answer_price, tape.prices.expert), models, policy.spend_per_task)
     accuracy = gain = None
     if tape.truths:
-        shares = np.array([found.right.value for found in scores])
-        value, wobble = shares[0].item(), TWO_JOBS * _spread(shares)
-        low, high = wilson_interval(value * tape.truths / 2, tape.truths / 2)
-        low, high = value - math.hypot(value - low, wobble), value + math.hypot(high - value, wobble)
-        accuracy = Estimate(value, max(low, 0), min(high, 1))
-        right = (final_labels(tape, replays[0]) == tape.truth)[tape.truth != NO_LABEL]
-        less, more = (np.sort([value, shares.mean()]) - tape.vote_right.mean()).tolist()
-        margin = Z * (right - tape.vote_right).std().item() / math.sqrt(tape.truths)
+        rates, vote = [found.right for found in scores], tape.by_task(tape.vote)
+        accuracy, (less, more) = _accuracy(rates), _gains(rates, Rate.of(vote))
+        margin = Z * (tape.by_task(scores[0].marks) - vote).std().item() / math.sqrt(tape.truths)
         gain = Estimate(less, less - margin, more + margin)
+    parts, part_loss = {}, 0.0
+    for place, name in _named_parts(tape):
+        if rates := [found.parts[place].right for found in scores if found.parts[place].right.scored]:
+            parts[name] = _accuracy(rates)
+        if rates and (voted := tape.vote.rate(place)).scored >= FEWEST_TRUTHS:
+            part_loss = max(part_loss, -_gains(rates, voted)[0])
     starved = max(found.cost for found in scores) >= USED_UP * (policy.budget or math.inf)
     alarming = any(alert.kind == "target_at_risk" for played in replays for _, alert in played.alerts)
-    return Forecast(policy, tasks, estimate((1, 0)), estimate((0, 1)), cost, accuracy, gain, alarming, starved)
+    figures = estimate((1, 0)), estimate((0, 1)), cost, accuracy, gain
+    return Forecast(policy, tasks, *figures, alarming, starved, parts, _aims(tape, accuracy, parts), part_loss)
+
+
+def _accuracy(orders: Sequence[Rate]) -> Estimate:
+    shares = np.array([rate.value for rate in orders])
+    value, wobble = shares[0].item(), TWO_JOBS * _spread(shares)
+    low, high = wilson_interval(orders[0].right / 2, orders[0].scored / 2)
+    low, high = value - math.hypot(value - low, wobble), value + math.hypot(high - value, wobble)
+    return Estimate(value, max(low, 0), min(high, 1))
+
+
+def _gains(orders: Sequence[Rate], vote: Rate) -> list[float]:
+    """In the recorded order and in the mean of all, the lesser first."""
+    shares = [rate.right / rate.scored - vote.right / vote.scored for rate in orders]
+    return sorted([shares[0], sum(shares) / len(shares)])
 
 
 def _spread(figures: Floats) -> float:

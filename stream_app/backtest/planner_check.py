@@ -45,17 +45,19 @@ class PlannerCheck:
 
 
 def check_planner(tape: Tape, policy: Policy) -> PlannerCheck | None:
-
-    if not (votes := recorded_votes(tape.tasks, tape.labels, tape.truth, policy.max_answers)):
+    if policy.is_rubric or policy.tolerance:  # the planner takes neither
         return None
+    if not (votes := recorded_votes(tape.tasks, tape.labels[:, 0], tape.truth[:, 0], policy.max_answers)):
+        return None
+    classes = len(policy.labels)
     measured, most = votes.won, len(votes.won)
     # Answers show only skill and difficulty together. With no skill stated, plan as a pilot would: on the measured.
     stated = "skill" in policy.model_fields_set
     assumed = Assumptions(policy.skill, policy.difficulty, policy.bias)
     if not stated:
         assumed = Assumptions(float(measured[0]), 0.0, policy.bias)
-    fitted = _fit(measured, tape.classes, assumed.skill if stated else 0)
-    predicted, closest = assumed.predict(tape.classes, most), fitted.predict(tape.classes, most)
+    fitted = _fit(measured, classes, assumed.skill if stated else 0)
+    predicted, closest = assumed.predict(classes, most), fitted.predict(classes, most)
     gap, fitted_gap = (float(max(curve - measured, key=abs)) for curve in (predicted, closest))
     curve = [CurvePoint(n, *row) for n, row in enumerate(np.stack([measured, predicted, closest], 1).tolist(), 1)]
     return PlannerCheck(votes.tasks, assumed, gap, abs(gap) > GAP, fitted, fitted_gap, curve)

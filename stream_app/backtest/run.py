@@ -18,12 +18,14 @@ from stream_app.backtest.topic import TopicRange
 from stream_app.backtest.wording import summary_text
 from stream_app.errors import InputError
 from stream_app.events import DEFAULT_QUEUE
-from stream_app.formats import Columns, read_answers, read_truth
-from stream_app.formats.predictions import read_predictions
-from stream_app.policy import Policy, label_key
+from stream_app.formats import Columns, read_answers, with_files
+from stream_app.parts import parts_of
+from stream_app.policy import Policy, label_key, make_policy
 lazy from stream_app.backtest.report import render  # matplotlib takes half a second
 
 Progress = Callable[[str, int, int | None], object]
+
+_ASKED = {"labels", "multiple", "ordered", "tolerance", "when"}
 
 
 class Backtest(Findings):
@@ -86,24 +88,23 @@ def backtest(
         queue = queue or DEFAULT_QUEUE
         name = f"{source.settings.topic('events')}, queue {queue}"
         policy = policy or source.live_policy(queue)
-        recording = source.read(queue, policy, partial(on_progress, "Reading"))
+        recording = source.read(queue, _shape(policy, compare, changes, columns), partial(on_progress, "Reading"))
     else:
         name = Path(source).name if isinstance(source, str | os.PathLike) else "recorded answers"
-        recording = read_answers(source, columns)
-    if truth is not None:
-        recording = recording.with_truth(read_truth(truth, columns))
-        if recording.truth.is_empty():
-            raise InputError("the truth has no labels")
+        columns = replace(columns or Columns(), multiple=True) if changes.get("multiple") else columns
+        recording = read_answers(source, columns, _shape(policy, compare, changes, columns))
+    recording = with_files(recording, truth, predictions, columns)
+    if truth is not None and recording.truth.is_empty():
+        raise InputError("the truth has no labels")
     if compare:  # both are costed at one price, and it may be the second that names it
         named = {"price", "worker_prices"} & compare.model_fields_set - (policy.model_fields_set if policy else set())
         changes = compare.model_dump(include=named) | changes
-    predicted = None if predictions is None else read_predictions(predictions)
-    coded = prepare(recording, predicted, policy or (compare and Policy(labels=compare.labels)), changes, queue, gold)
+    coded = prepare(recording, policy or (compare and _asking_as(compare)), changes, queue, gold)
     del recording
     if compare and compare.expert_price and not coded.policy.expert_price:
         coded = replace(coded, tape=replace(coded.tape, prices=coded.tape.prices._replace(expert=compare.expert_price)))
     tape, policy = coded.tape, coded.policy
-    if (sweep or compare) and not (tape.reference >= 0).any():
+    if (sweep or compare) and not tape.scored.any():
         raise InputError("rules cannot be compared with no truth and no task on which two answers agree: give --truth")
 
     compared = score(tape, tape.play(_with_labels_of(policy, compare))) if compare else None
@@ -113,7 +114,32 @@ def backtest(
     return result.swept(shuffles, on_progress) if sweep else result
 
 
+def _shape(
+    policy: Policy | None, compare: Policy | None, changes: dict[str, Any], columns: Columns | None
+) -> Policy | None:
+    """The policy that says how answers are read, if the labels are known beforehand."""
+    if policy := policy or (compare and _asking_as(compare)):
+        policy = policy.revised(**changes)
+    elif changes.keys() & {"labels", "questions"}:
+        policy = make_policy(changes)
+    if policy and (policy.is_rubric or policy.ordered) and columns and (columns.ordered or columns.tolerance):
+        raise InputError("the policy already says what is asked: set --ordered and --tolerance there")
+    return policy
+
+
+def _asking_as(policy: Policy) -> Policy:
+    """The default policy for the same questions."""
+    questions = {name: one.model_dump(include=_ASKED, exclude_unset=True) for name, one in policy.questions.items()}
+    return make_policy({"questions": questions} if questions else policy.model_dump(include=_ASKED, exclude_unset=True))
+
+
 def _with_labels_of(policy: Policy, other: Policy) -> Policy:
-    if set(map(label_key, policy.labels)) != set(map(label_key, other.labels)):
-        raise InputError("policies can be compared only if they have the same labels")
-    return other.revised(labels=policy.labels)
+    def asked(one: Policy) -> list[object]:
+        if not (one.is_rubric or one.ordered):
+            return [set(map(label_key, one.labels))]
+        parts = [(part.key, part.condition, part.policy) for part in parts_of(one)] or [("", None, one)]
+        return [(*place, list(map(label_key, own.labels)), own.ordered, own.tolerance) for *place, own in parts]
+
+    if asked(policy) != asked(other):
+        raise InputError("policies can be compared only if they have the same labels, questions and tolerance")
+    return other if other.questions else other.revised(labels=policy.labels)

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
-from stream_app.backtest.forecast import Estimate, Forecast, Today, forecast
+from stream_app.backtest.forecast import Aim, Estimate, Forecast, Today, forecast, weakest
 from stream_app.backtest.scoring import FEWEST_TRUTHS
 from stream_app.backtest.tape import Tape
-from stream_app.engine.state.layout import NO_LABEL
+from stream_app.errors import InputError
 from stream_app.policy import MAX_CAP, Policy
 
 Evidence = Literal["enough", "no truth", "too little truth", "guessing"]
@@ -20,9 +21,11 @@ WITHIN_BUDGET = 0.95  # the share of a budget that a steady spend can aim for, a
 USUAL_CAP = Policy.model_fields["max_answers"].default
 MOST_SHUFFLES = 4
 SHUFFLED_ANSWERS = 100_000
-"""Unless told, shuffle until about this many answers are played: a larger sample varies less."""
+"""Unless told, shuffle until about this many replies are played: a larger sample varies less."""
 AS_ACCURATE, MOST_LOSS = 0.002, 0.02
 """A policy has today's accuracy if it lost no more than the first, and luck cannot be hiding more than the second."""
+MOST_PART_LOSS = 0.01
+"""A rubric's easy questions must not make up for a hard one."""
 
 
 @dataclass(frozen=True)
@@ -56,17 +59,17 @@ class Sweep:
         return self.cheaper or self.better or self.same_vote
 
     @property
-    def crowd_alone(self) -> float | None:
-        """The best accuracy that was seen without experts."""
-        alone = [point.accuracy for point in self.points if not point.experts.value] + [self.today.accuracy]
-        return max((accuracy.value for accuracy in alone if accuracy), default=None)
+    def crowd_alone(self) -> Aim | None:
+        """The nearest to the target that was seen without experts, in a rubric's weakest part."""
+        alone = [point.aims for point in self.points if not point.experts.value] + [self.today.aims]
+        return max(map(weakest, filter(None, alone)), key=lambda aim: aim.lead, default=None)
 
 
 def sweep(tape: Tape, policy: Policy, shuffles: int | None, on_progress: Callable[[int, int], object]) -> Sweep:
     """What is forecast is the very policy that is saved. Only a budget shrinks with a sample of the tasks."""
     today, sample = Today.of(tape), replace(tape.sample(), arrivals=None)
     if shuffles is None:
-        shuffles = min(max(SHUFFLED_ANSWERS // len(sample.tasks), 1), MOST_SHUFFLES)
+        shuffles = min(max(SHUFFLED_ANSWERS // sample.labels.size, 1), MOST_SHUFFLES)
     paid_for = min((policy.task_budget or math.inf) / policy.price + 1e-6, policy.max_answers)
     evidence, cap = _evidence(tape, today), min(tape.overlap, int(paid_for))
     base = policy.revised(
@@ -87,7 +90,7 @@ def sweep(tape: Tape, policy: Policy, shuffles: int | None, on_progress: Callabl
     alone = base.revised(audit_share=0, spot_checks=0)
     for most in range(cap, alone.min_answers - 1, -1):
         if (
-            same_vote := run(alone.revised(rule="lead", lead=most // 2 + 1, max_answers=most))
+            same_vote := run(_counting(alone, rule="lead", lead=most // 2 + 1, max_answers=most))
         ).answers.high <= today.answers:
             break
     limited = same_vote.starved or cap < min(tape.overlap, int(today.answers), USUAL_CAP)
@@ -103,16 +106,15 @@ def sweep(tape: Tape, policy: Policy, shuffles: int | None, on_progress: Callabl
         points.append(run(candidate))
         on_progress(len(points), len(candidates))
     whole_job, mixed = None, []
-    if not policy.label_targets and tape.prices.expert + policy.price <= (policy.task_budget or math.inf):
-        known = [order.only(order.truth != NO_LABEL) for order in orders]  # only there can an expert be replayed
-        whole_job = run(base.revised(expert_price=tape.prices.expert), known)
-        priced = alone.revised(expert_price=tape.prices.expert)
-        mixed = [run(priced.revised(spend_per_task=spend), known) for spend in spends[:2]]
-        reached = whole_job.accuracy and (whole_job.accuracy.value if whole_job.starved else whole_job.accuracy.high)
-        whole_job = whole_job if (reached or 0) >= policy.target else None
+    for with_experts in _allowed(base, expert_price=tape.prices.expert) if tape.complete.sum() >= FEWEST_TRUTHS else ():
+        known = [order.only(order.complete) for order in orders]  # only there can an expert be replayed
+        whole_job, priced = run(with_experts, known), alone.revised(expert_price=tape.prices.expert)
+        mixed = [run(own, known) for spend in spends[:2] for own in _allowed(priced, spend_per_task=spend)]
+        if any((aim.accuracy.value if whole_job.starved else aim.accuracy.high) < aim.target for aim in whole_job.aims):
+            whole_job = None
     cheaper = cheapest([same_vote, *points], today)
     if not (cheaper or limited) and same_vote.gain and same_vote.gain.high >= -AS_ACCURATE:
-        cheaper = same_vote
+        cheaper = same_vote if same_vote.part_loss <= MOST_PART_LOSS else None
     # Where less money seemed to buy more accuracy, that was luck.
     least = cheaper.cost.value if cheaper else 0
     better = most_accurate([point for point in (same_vote, *points, *mixed) if point.cost.value >= least], today)
@@ -122,7 +124,9 @@ def sweep(tape: Tape, policy: Policy, shuffles: int | None, on_progress: Callabl
 def cheapest(points: Sequence[Forecast], today: Today) -> Forecast | None:
     """Of those that are as accurate as today."""
     kept = [
-        point for point, gain in _affordable(points, today) if gain.value >= -AS_ACCURATE and gain.low >= -MOST_LOSS
+        point
+        for point, gain in _affordable(points, today)
+        if gain.value >= -AS_ACCURATE and gain.low >= -MOST_LOSS and point.part_loss <= MOST_PART_LOSS
     ]
     return min(kept, key=lambda point: point.cost.value, default=None)
 
@@ -150,19 +154,31 @@ def _affordable(points: Sequence[Forecast], today: Today) -> list[tuple[Forecast
 def _evidence(tape: Tape, today: Today) -> Evidence:
     if today.accuracy is None:
         return "no truth"
-    if tape.truths < FEWEST_TRUTHS:
+    if tape.fewest_truths < FEWEST_TRUTHS:
         return "too little truth"
-    return "guessing" if today.accuracy.low <= 1 / tape.classes else "enough"
+    guess = tape.guesses.prod() if tape.rulebook.policy.all_right else tape.guesses.mean()
+    return "guessing" if today.accuracy.low <= guess else "enough"
 
 
 def _candidates(policy: Policy, spends: Sequence[float], assisted: bool) -> Iterator[Policy]:
     cap = policy.max_answers
     for overlap in sorted({cap, *(n for n in OVERLAPS if policy.min_answers <= n < cap)}):
-        yield policy.revised(rule="fixed", answers=overlap, max_answers=overlap)
-    yield from (policy.revised(rule="lead", lead=lead) for lead in LEADS if lead < cap)
+        yield _counting(policy, rule="fixed", answers=overlap, max_answers=overlap)
+    yield from (_counting(policy, rule="lead", lead=lead) for lead in LEADS if lead < cap)
     least = (policy.min_answers - assisted) * policy.price
-    if not policy.label_targets:
-        yield from (policy.revised(spend_per_task=spend) for spend in spends if spend > least)
+    yield from (own for spend in spends if spend > least for own in _allowed(policy, spend_per_task=spend))
+
+
+def _counting(policy: Policy, **rule: Any) -> Policy:
+    """A rule that counts votes has no target for a whole answer."""
+    return policy.revised(**rule, **({"all_right": False} if policy.all_right else {}))
+
+
+def _allowed(policy: Policy, **changes: Any) -> list[Policy]:
+    """None if the policy's own targets or budget rule the changes out."""
+    with suppress(InputError):
+        return [policy.revised(**changes)]
+    return []
 
 
 def _rounded(money: float) -> float:

@@ -6,12 +6,16 @@ from typing import Any
 from stream_app.backtest import advice
 from stream_app.backtest.advice import counted, percent
 from stream_app.backtest.findings import QUESTIONS, Findings
+from stream_app.backtest.marking import Rate
 from stream_app.backtest.planner_check import PlannerCheck
-from stream_app.backtest.scoring import FEWEST_TRUTHS, Rate, Score
+from stream_app.backtest.scoring import FEWEST_TRUTHS, WORST_FIRST, Score
+from stream_app.formats.columns import listed
 from stream_app.policy import Policy
 
 _SLIGHTLY_MORE = 1.02
 _SHOWN = 5  # labels in the terminal
+QUESTIONS_SHOWN = 30
+_VERDICTS = {"kept": "Kept", "within chance": "Too close to call", "broken": "Broken", "unchecked": "Not checked"}
 
 
 def rule_name(policy: Policy) -> str:
@@ -32,19 +36,32 @@ def promise(score: Score, has_truth: bool) -> str:
     if not has_truth:
         return "Not checked: that needs the truth for some tasks."
     whole_job = score.policy.is_whole_job
+    if score.policy.is_rubric and not score.policy.all_right:
+        return _promise_by_question(score)
     checked, label = (score.right, "label") if whole_job else (checked, "certified label")
     if not (score.certified or whole_job):
         return "None was made: no label was certified."
     if score.promise == "unchecked":
         return f"Not checked: a truth is known for {counted(checked.scored, label)}, which is too few."
     found = f"{_rate(checked)} of the {counted(checked.scored, label)} with a truth were right"
-    verdict = {
-        "kept": f"Kept: {found}, against {target}.",
-        "within chance": f"Too close to call: {found}, which is below {target} but within chance.",
-        "broken": f"Broken: {found}, which is below {target}.",
-    }[score.promise]
+    below = f"which is below {target}" + " but within chance" * (score.promise == "within chance")
+    verdict = f"{_VERDICTS[score.promise]}: {found}, {f'against {target}' if score.promise == 'kept' else below}."
     rest = 1 - score.certified / score.tasks
     return verdict + f" It says nothing of the other {percent(rest)} of the labels." * (rest > 0 and not whole_job)
+
+
+def _promise_by_question(score: Score) -> str:
+    made = [part for part in score.parts if part.certified or score.policy.is_whole_job]
+    if not made:
+        return "None was made: no label was certified."
+    sentences = [
+        f"{_VERDICTS[verdict]} for {listed(names, _SHOWN)}{', with too few truths' * (verdict == 'unchecked')}."
+        for verdict in WORST_FIRST
+        if (names := [part.name for part in made if part.promise == verdict])
+    ]
+    if unpromised := [part.name for part in score.parts if part not in made]:
+        sentences.append(f"No label was certified for {listed(unpromised, _SHOWN)}.")
+    return " ".join(sentences + ["It says nothing of labels that are not certified."] * (not score.policy.is_whole_job))
 
 
 def cautions(result: Findings, score: Score) -> Iterator[str]:
@@ -85,6 +102,41 @@ def comparison(result: Findings) -> list[list[str]]:
     ]
 
 
+def by_question(result: Findings, swept: bool) -> list[list[str]]:
+    """The rows of a table of a rubric's accuracies, under the sweep's policies or else under those replayed."""
+    if not result.source.policy.is_rubric:
+        return []
+    parts, voted = result.score.parts, result.today.parts
+    columns = {"question": [part.name for part in parts]}
+    if not result.source.policy.all_right:
+        columns["target"] = [f"{100 * part.target:g}%" for part in parts]
+    if voted:
+        columns["today"] = [_rate(voted[part.name]) for part in parts]
+    if swept and result.sweep and voted:
+        for number, found in enumerate(result.sweep.answers, 1):
+            if found:
+                shares = [(found.parts.get(part.name), voted[part.name].scored) for part in parts]
+                columns[f"policy {number}"] = [advice.measured(own.value * n, n) if own else "n/a" for own, n in shares]
+    elif swept:
+        return []
+    else:
+        columns[result.measure] = [_rate(part.right) for part in parts]
+        columns["certified"] = [percent(part.certified / result.score.tasks) for part in parts]
+        if result.compared:
+            columns["compared"] = [_rate(part.right) for part in result.compared.parts]
+    rows = list(map(list, zip(*columns.values(), strict=True)))
+    weakest = sorted(range(len(parts)), key=lambda place: (parts[place].right.value or 1) - parts[place].target)
+    title = f"the {QUESTIONS_SHOWN} weakest questions" if len(parts) > QUESTIONS_SHOWN else "question"
+    return [[title, *list(columns)[1:]], *(rows[place] for place in sorted(weakest[:QUESTIONS_SHOWN]))]
+
+
+def _table(rows: list[list[str]]) -> list[str]:
+    """With a blank line after it."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = [[title.ljust(widths[0]), *map(str.rjust, cells, widths[1:], strict=True)] for title, *cells in rows]
+    return [*map("   ".join, lines), ""] if rows else []
+
+
 def _rate(rate: Rate) -> str:
     return advice.measured(rate.right, rate.scored)
 
@@ -114,12 +166,7 @@ def left_out(counts: dict[str, int]) -> str:
 
 
 def summary_text(result: Findings) -> str:
-    summary, has_truth, rows = result.summary, bool(result.source.tape.truths), comparison(result)
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    table = [
-        "   ".join([title.ljust(widths[0]), *map(str.rjust, cells, widths[1:], strict=True)]) for title, *cells in rows
-    ]
-
+    summary, has_truth = result.summary, bool(result.source.tape.truths)
     weakest = sorted((row for row in summary["classes"] if row["tasks"]), key=lambda row: row["recall"])
     weakest = weakest if result.score.right.scored >= FEWEST_TRUTHS else []
     alerts = first_alerts(summary["alerts"])
@@ -148,17 +195,20 @@ def summary_text(result: Findings) -> str:
         if has_truth
         else "no truth, so labels are compared with the consensus of all recorded answers"
     )
-    lines = [f"{result.name}: {counted(summary['tasks'], 'task')}, and {basis}. {advice.prices(result)}", ""]
+    lines = [f"{result.name}: {counted(summary['tasks'], 'task')}, and {basis}. {advice.prices(result)}"]
+    lines += [*filter(None, [advice.what_is_right(result)]), ""]
     if sweep := result.sweep:
         lines += [advice.headline(result, sweep), advice.certainty(result, sweep), ""]
         for number, (question, answer) in enumerate(zip(QUESTIONS, advice.answers(result, sweep), strict=True), 1):
             lines += [f"{number}. {question}. {answer}"]
         lines += [
             "",
+            *_table(by_question(result, swept=True)),
             f"Next: {advice.next_step(result, sweep)}",
             "",
             "For comparison, the policy that was given, or else the default one:",
         ]
     else:
         remarks.append(("Next", "--sweep finds the policy that gives today's labels for the least money."))
-    return "\n".join([*lines, *table, "", *(f"{title}: {text}" for title, text in remarks if text)])
+    lines += [*_table(comparison(result)), *_table(by_question(result, swept=False))]
+    return "\n".join([*lines, *(f"{title}: {text}" for title, text in remarks if text)])

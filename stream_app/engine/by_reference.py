@@ -22,10 +22,15 @@ from numba.extending import (
     unbox,
 )
 
+_references: dict[type, Any] = {}
+
 
 def argument_type(value: object) -> Any:
+    """A named tuple always holds arrays of the same types, which numba is slow to work out."""
+    if (known := _references.get(type(value))) is not None:
+        return known
     usual = numba.typeof(value)
-    return Reference(usual) if isinstance(usual, NamedTuple) else usual
+    return _references.setdefault(type(value), Reference(usual)) if isinstance(usual, NamedTuple) else usual
 
 
 class Reference(types.Type):

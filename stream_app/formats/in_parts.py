@@ -52,7 +52,7 @@ def _checked(recording: Recording, question: Policy | Question, name: str) -> Re
             continue
         frames[kind] = rows.with_columns(respelt(rows["label"], question.labels))
         given = set(each_label(frames[kind]["label"]).unique())
-        if "probabilities" in rows.columns:
+        if kind == "predictions" and "probabilities" in rows.columns:
             fields = spelt(rows["probabilities"].struct.fields, question.labels)
             frames[kind] = frames[kind].with_columns(rows["probabilities"].struct.rename_fields(fields))
             given.update(fields)

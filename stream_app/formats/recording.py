@@ -171,7 +171,7 @@ class Recording:
             return rows
         mirror = dict(zip(self.scale, reversed(self.scale), strict=True))
         turned = {"label": respelt(rows["label"], self.scale).replace(mirror)}
-        if "probabilities" in rows.columns:
+        if rows.schema.get("probabilities") == pl.Struct:
             chances = rows["probabilities"].struct.rename_fields(self.spelt(rows["probabilities"].struct.fields))
             given = chances.struct.unnest().to_dict()
             absent = pl.repeat(None, rows.height, dtype=pl.Float64, eager=True)

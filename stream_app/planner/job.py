@@ -10,6 +10,11 @@ from stream_app.events import Label
 from stream_app.majority import MAX_ANSWERS
 from stream_app.policy import MAX_CAP, MAX_LABELS, Chance, Money, Policy, Share
 
+ONE_LABEL_ONLY = (
+    "a plan is for one label that is exactly right. For questions, several labels or a tolerance, "
+    "run `minanswers backtest --sweep` on a pilot's answers"
+)
+
 
 class Job(BaseModel):
     """Everything is optional. A wrong value raises InputError.
@@ -66,10 +71,7 @@ class Job(BaseModel):
     def __init__(self, **fields: Any) -> None:
         if isinstance(policy := fields.get("policy"), Policy):
             if policy.is_rubric or policy.tolerance:
-                raise InputError(
-                    "a plan is for one label that is exactly right, and this policy has questions, several labels or a "
-                    "tolerance. Run `minanswers backtest --sweep` on a pilot's answers instead"
-                )
+                raise InputError(ONE_LABEL_ONLY)
             priced = policy.model_fields_set & {"price", "expert_price"}
             fields = policy.model_dump(include={"labels", "target", "max_answers", *priced}) | fields
         try:

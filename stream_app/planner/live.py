@@ -8,6 +8,7 @@ from stream_app.engine.state.memory import Memory
 from stream_app.errors import InputError
 from stream_app.majority import Floats
 from stream_app.planner.evidence import Evidence, Tally
+from stream_app.planner.job import ONE_LABEL_ONLY
 
 _CAUTION = (
     "These are the service's counts, in which an answer judged by consensus weighs less than one judged by gold. "
@@ -19,7 +20,7 @@ def queue_evidence(memory: Memory) -> Evidence | None:
     """None until a whole answer's worth has been judged. The memory is an `Engine`'s, or loaded from the store."""
     state = memory.state
     if memory.parts:
-        raise InputError("a plan is for one label, and this queue has questions or several labels: backtest it instead")
+        raise InputError(ONE_LABEL_ONLY)
     total = Tally(*_tallies(state.pool)[0].tolist())
     if total.answers < 1:
         return None

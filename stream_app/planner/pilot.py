@@ -1,5 +1,7 @@
 """The evidence in a pilot's answers."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
@@ -11,6 +13,7 @@ from stream_app.formats.coded import Codes, code, places
 from stream_app.formats.recording import ungiven_notes
 from stream_app.majority import FOOLED_DIFFICULTY, Floats, effective_skill
 from stream_app.planner.evidence import Evidence, Tally
+from stream_app.planner.job import ONE_LABEL_ONLY
 from stream_app.planner.pool import without_bias
 from stream_app.planner.recorded_votes import find_plateau, recorded_votes
 from stream_app.policy import MAX_CAP, MAX_LABELS
@@ -27,6 +30,9 @@ _BIASES = np.linspace(0, 1, 101).round(2)[:, None]
 def read_pilot(answers: Source, truth: Source | None = None, columns: Columns | None = None) -> Evidence:
     """Score the answers on `truth` or the file's own gold or, with neither, on their Dawid-Skene estimate."""
     recording = read_answers(answers, columns)
+    if recording.is_rubric or recording.tolerance:
+        raise InputError(f"pilot: {ONE_LABEL_ONLY}")
+    recording = replace(recording, answers=recording.turned_back(recording.answers))
     if "queue" in recording.answers.columns and recording.answers["queue"].n_unique() > 1:
         raise InputError("pilot: the file has several queues, so keep the answers of one")
     if truth is not None:

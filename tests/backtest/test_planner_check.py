@@ -16,7 +16,7 @@ def test_resamples_match_a_count_of_all_draws():
     """Of a, a, b, c: one answer is right in 2 of 4 draws, two in 1 of 6, three in 2 of 4, and four always."""
     tasks = [f"t{number}" for number in range(100)]
     tape = backtest(votes(**dict.fromkeys(tasks, "abac")), truths(**dict.fromkeys(tasks, "a"))).source.tape
-    found = recorded_votes(tape.tasks, tape.labels, tape.truth, 4)
+    found = recorded_votes(tape.tasks, tape.labels[:, 0], tape.truth[:, 0], 4)
     assert found.won == pytest.approx([1 / 2, 1 / 6, 1 / 2, 1], abs=0.01)
     assert found.drawn == pytest.approx([1 / 2, 1 / 2, 2 / 3, 1], abs=0.01)
 

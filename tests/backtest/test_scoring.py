@@ -23,18 +23,18 @@ def test_the_promise_is_about_certified_labels_only(finished, wrong, promise):
     tape, played = finished
     played.tasks["reason"] = [TARGET_MET] * 100 + [CLOSED] * 100
     truth = np.array([0] * (100 - wrong) + [1] * (100 + wrong))
-    found = score(replace(tape, truth=truth), played)
+    found = score(replace(tape, truth=truth[:, None]), played)
     assert (found.promise, found.certified, found.certified_right.right) == (promise, 100, 100 - wrong)
 
 
 def test_a_few_right_labels_keep_no_promise(finished):
     tape, played = finished
     played.tasks["reason"] = [TARGET_MET] * 3 + [CLOSED] * 197
-    assert score(replace(tape, truth=np.zeros(200, int)), played).promise == "unchecked"
+    assert score(replace(tape, truth=np.zeros((200, 1), int)), played).promise == "unchecked"
 
 
 def test_confidence_is_set_against_accuracy_in_bins(finished):
     tape, played = finished
     played.tasks["confidence"] = [0.625] * 100 + [0.96875] * 100
-    bins = calibration(replace(tape, truth=np.array([1] * 50 + [0] * 130 + [-1] * 20)), played)
+    bins = calibration(replace(tape, truth=np.array([1] * 50 + [0] * 130 + [-1] * 20)[:, None]), played)
     assert [(row["stated"], row["measured"], row["tasks"]) for row in bins] == [(0.625, 0.5, 100), (0.96875, 1, 80)]

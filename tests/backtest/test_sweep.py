@@ -38,7 +38,7 @@ def test_experts_reach_a_target_that_the_crowd_cannot():
     result = backtest(past, truth, sweep=True, question=3, shuffles=2, price=0.05, expert_price=0.5)
     assert "answers, this crowd cannot reach 95% alone" in str(result)
     live, told = backtest(future, truth, result.recommended).summary, result.forecast
-    assert result.sweep.crowd_alone < told.accuracy.low <= live["accuracy"] <= told.accuracy.high
+    assert result.sweep.crowd_alone.accuracy.value < told.accuracy.low <= live["accuracy"] <= told.accuracy.high
     assert told.accuracy.value == pytest.approx(0.96, abs=0.02)
     assert live["cost"] == pytest.approx(0.05 * live["answers_bought"] + 0.5 * live["experts"])
     assert told.cost.low <= live["cost"] / 3000 <= 1.1 * told.cost.value
@@ -130,5 +130,5 @@ def point(cost, gain, margin=0.01, alarming=False):
 )
 def test_what_is_recommended(best, other):
     dearer = point(4.95, 0.05)
-    points, today = [other, best, dearer, point(4.5, 0.03)], Today(5, 0, 5, None)
+    points, today = [other, best, dearer, point(4.5, 0.03)], Today(5, 0, 5, None, {}, [])
     assert (cheapest(points, today), most_accurate(points, today).cost.value) == (best, 4.5)

@@ -3,6 +3,7 @@ import pytest
 from scipy import stats
 
 from stream_app import InputError
+from stream_app.formats import Columns
 from stream_app.planner import Job, plan
 from stream_app.planner.pilot import read_pilot
 from stream_app.simulation import Crowd, simulate
@@ -119,3 +120,16 @@ def test_the_truth_of_disputed_tasks_alone_does_not_lower_the_skill():
     disputed = answers.filter(pl.col("label").n_unique().over("task") > 1)["task"].unique().implode()
     reviewed = truth.filter(pl.col("task").is_in(disputed) | (pl.col("task") < 500))
     assert plan(Job(), read_pilot(answers, reviewed)).skill == pytest.approx(0.78, abs=0.03)  # they have 60%
+
+
+@pytest.mark.parametrize("options", [{"multiple": True}, {"ordered": "1..5", "tolerance": "1"}])
+def test_a_rubrics_pilot_is_refused(options):
+    answers = pl.DataFrame({"task": 1, "worker": ["a", "b"], "label": ["1", "2"]})
+    with pytest.raises(InputError, match="backtest"):
+        read_pilot(answers, columns=Columns(**options))
+
+
+def test_a_pilots_swapped_answers_are_turned_back():
+    answers = pl.DataFrame({"task": 1, "worker": ["a", "b"], "label": ["A", "B"], "swapped": [False, True]})
+    evidence = read_pilot(answers, pl.DataFrame({"task": [1], "label": ["A"]}), Columns(ordered="A,tie,B"))
+    assert evidence.worker_tallies.tolist() == [[1, 1], [1, 1]]
