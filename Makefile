@@ -42,7 +42,8 @@ build/peers/installed: benchmarks/peers/requirements.txt
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
+# Label Studio needs numpy 2.2, which has no wheel for a newer Python.
 build/label-studio/installed:
-	$(PYTHON) -m venv build/label-studio
+	micromamba create --yes --quiet --prefix $(CURDIR)/build/label-studio --override-channels --channel conda-forge python=3.13 pip
 	build/label-studio/bin/pip install --quiet label-studio==1.23.2
 	touch $@

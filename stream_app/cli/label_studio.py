@@ -11,10 +11,13 @@ import typer
 from stream_app.cli.printing import console
 from stream_app.cli.servers import with_settings
 lazy from stream_app.connectors.label_studio import Api, Connector, choose_queues, preview
-lazy from stream_app.connectors.label_studio.api import TOKEN_VARIABLE
+lazy from stream_app.connectors.label_studio.api import TOKEN_VARIABLE, Project
 lazy from stream_app.connectors.label_studio.connector import summary
 lazy from stream_app.connectors.label_studio.preview import Step
-lazy from stream_app.kafka import Cluster
+lazy from stream_app.connectors.label_studio.questions import control_names
+lazy from stream_app.connectors.label_studio.queues import Queues, asked_in
+lazy from stream_app.formats.columns import listed
+lazy from stream_app.kafka import Cluster, PolicyLog
 lazy from stream_app.store import Store
 
 if TYPE_CHECKING:
@@ -27,10 +30,13 @@ def label_studio(
     url: Annotated[str, typer.Option(help="Label Studio's address.", envvar="LABEL_STUDIO_URL")],
     project: Annotated[int, typer.Option(help="The project's number, as in its address.", min=1)],
     label: Annotated[
-        list[str] | None, typer.Option(help="The name of a question that decides, if there are several. Repeatable.")
+        list[str] | None, typer.Option(help="The name of a question that decides, in place of all. Repeatable.")
     ] = None,
     queue: Annotated[
-        list[str] | None, typer.Option(help="The queue of each question.", show_default="project-NUMBER-QUESTION")
+        list[str] | None,
+        typer.Option(
+            help="One queue for all questions, or one for each --label.", show_default="project-NUMBER[-QUESTION]"
+        ),
     ] = None,
     expert: Annotated[
         list[str] | None, typer.Option(help="The email or id of a user whose annotation is the truth. Repeatable.")
@@ -44,11 +50,12 @@ def label_studio(
     logging.getLogger("stream_app.connectors").setLevel(logging.INFO)
     with closing(Api(url, project, os.environ.get(TOKEN_VARIABLE, ""))) as api:
         found, _ = api.project()
-        queues = choose_queues(found, label or [], queue or [])
         experts = api.user_ids(expert) if expert else frozenset()
-        for question, name in queues.items():
-            console.print(f"The question {question!r} goes to the queue {name!r}.", soft_wrap=True)
         store, cluster = Store(settings), Cluster(settings)
+        if not dry_run:
+            cluster.create_topics()
+        queues = choose_queues(found, label or [], queue or [], PolicyLog(cluster))
+        _print_queues(found, queues)
         if dry_run:
             _print_steps(preview(api, cluster, store, found, queues, experts))
             return
@@ -59,6 +66,17 @@ def label_studio(
             else:
                 connector.run()
         console.print(summary(connector.done), soft_wrap=True)
+
+
+def _print_queues(project: Project, queues: Queues) -> None:
+    others = control_names(project)
+    for queue, names in queues.items():
+        asked = [*asked_in(project, names)]
+        subject = f"questions {listed(asked)} go" if len(asked) > 1 else f"question {listed(asked)} goes"
+        console.print(f"The {subject} to the queue {queue!r}.", soft_wrap=True)
+        others = [name for name in others if name not in asked]
+    if others:
+        console.print(f"Left out, with whatever overlap results: {listed(others)}.", soft_wrap=True)
 
 
 def _print_steps(steps: Iterable[Step]) -> None:

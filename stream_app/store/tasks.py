@@ -284,13 +284,12 @@ def load_tasks(store: Store, memory: Memory, names: Iterable[str], reach: Callab
 
 
 def have_answers(store: Store, queue: str, names: Sequence[str]) -> list[bool]:
-    """Whether each task is stored whole."""
+    """Whether each task is stored whole. An expired one is stored again when it gets a truth, without its answers."""
     if not names:
         return []
     heads, key = read_heads(store, "tasks"), shard_keys(queue).tasks
     if any(head is None for head in heads):
         raise unrestored(store)
     homes = zip(shards_of(names, store.shards).tolist(), names, strict=True)
-    return list(
-        map(bool, store.ask([("HEXISTS", ShardView(store, "tasks", n).prefix + key, name) for n, name in homes]))
-    )
+    values = store.ask([("HGET", ShardView(store, "tasks", n).prefix + key, name) for n, name in homes])
+    return [bool(value) and not heads_of(store, [value])["expired"][0] for value in values]

@@ -24,9 +24,12 @@ from stream_app.agents.service import Service
 
 from stream_app import Policy
 from stream_app.checks.kafka import KafkaChecks
+from stream_app.commit.servers import Servers
+from stream_app.errors import UnsafeError
 from stream_app.events import Answer
 from stream_app.kafka import Cluster, PolicyLog
 from stream_app.settings import Settings
+from stream_app.store import Store
 from stream_app.store.store import eviction_policy
 from tests.servers.client import Client
 from tests.servers.process import eventually, free_port
@@ -206,3 +209,10 @@ def test_the_documented_permissions_suffice_and_one_that_is_lacking_shows(redis,
             done(admin.cluster.admin.create_acls([acl(ResourceType.TOPIC, "acl.events", "READ")]))
             eventually(lambda: readiness() == 200)
         assert service.log.read_text().count("authorization failed") == 1
+
+
+def test_a_broker_that_gains_topic_ids_is_not_taken_to_have_a_new_topic(settings):
+    servers = Servers(Cluster(settings), Store(settings))
+    servers.check_source("00000000")  # as stored under an older Redpanda
+    with pytest.raises(UnsafeError, match="deleted and created again"):
+        servers.check_source("0000abcd")

@@ -10,6 +10,7 @@ from stream_app.events import event_json
 from stream_app.kafka import Cluster, PolicyLog, Publisher, read
 from stream_app.store import Store
 from stream_app.store.reader import Reader
+from stream_app.store.shard import FencedError
 from tests.servers.process import eventually
 
 
@@ -39,8 +40,12 @@ class Client:
         brief = self.settings.model_copy(update={"settled_days": 1e-9})
         protocol = Protocol(Servers(Cluster(brief), Store(brief)), "tasks")
         for shard in recover(protocol, range(protocol.servers.shards)).values():
-            for _ in expire(shard, lambda *_: None):
-                protocol.commit([shard])
+            try:
+                for _ in expire(shard, lambda *_: None):
+                    protocol.commit([shard])
+            except FencedError:  # the service took it back first
+                self.expire()
+                return
 
     def wipe_redis(self):
         redis = Store(self.settings).client

@@ -8,6 +8,20 @@ import httpx
 from tests.servers.process import Process, free_port
 
 PETS = '<Choices name="pet" toName="text"><Choice value="cat"/><Choice value="dog"/></Choices>'
+SPAM = '<Choices name="spam" toName="text"><Choice value="no"/><Choice value="yes"/></Choices>'
+KIND = '<Choices name="kind" toName="text"><Choice value="ad"/><Choice value="scam"/></Choices>'
+TOPICS = (
+    '<Choices name="topics" toName="text" choice="multiple"><Choice value="price"/><Choice value="a + b"/></Choices>'
+)
+STARS = '<Rating name="stars" toName="text" maxRating="3"/>'
+BETTER = '<Text name="other" value="$text"/><Pairwise name="better" toName="text,other"/>'
+
+
+def shown(question, tag="spam", values="yes", when="choice-selected"):
+    return f'<View visibleWhen="{when}" whenTagName="{tag}" whenChoiceValue="{values}">{question}</View>'
+
+
+REVIEW = SPAM, shown(KIND), TOPICS, STARS
 
 
 def configuration(*questions):
@@ -15,14 +29,22 @@ def configuration(*questions):
 
 
 def choices(**chosen):
-    """An annotation's result."""
-    return [
-        {"from_name": question, "to_name": "text", "type": "choices", "value": {"choices": [label]}}
-        for question, label in chosen.items()
-    ]
+    """An annotation's result. A number is a rating, and left or right the side of a Pairwise."""
+
+    def result(question, reply):
+        if isinstance(reply, int):
+            return {"to_name": "text", "type": "rating", "value": {"rating": reply}}
+        if reply in ("left", "right"):
+            return {"to_name": question, "type": "pairwise", "value": {"selected": reply}}
+        labels = reply if isinstance(reply, list) else [reply]
+        return {"to_name": "text", "type": "choices", "value": {"choices": labels}}
+
+    return [{"from_name": question, **result(question, reply)} for question, reply in chosen.items()]
 
 
 class LabelStudio(Process):
+    start_seconds = 400  # its first start migrates the database
+
     def __init__(self, folder):
         port, self.token, self._password = free_port(), secrets.token_hex(20), secrets.token_hex(10)
         self.url = f"http://127.0.0.1:{port}"

@@ -31,6 +31,8 @@ def eventually(condition, seconds=90):
 
 
 class Process:
+    start_seconds = 90
+
     def __init__(self, command, log, port=None, env=None):
         self.command, self.log, self.port, self.env = list(map(str, command)), log, port, env or {}
 
@@ -41,7 +43,7 @@ class Process:
     def start(self):
         self.launch()
         try:
-            eventually(self.is_up)
+            eventually(self.is_up, self.start_seconds)
         except BaseException:
             self.kill()
             raise

@@ -1,32 +1,27 @@
-"""What a task's annotations and predictions say about one question, and the events that tell the service."""
+"""What a task's annotations and predictions say to one queue, and the events that tell the service."""
 
-import logging
 from collections.abc import Container, Iterator
 from datetime import datetime
-from functools import lru_cache
 from typing import Any
 
 import msgspec
 
 from stream_app.connectors.label_studio.api import Task
-from stream_app.events import MAX_ID_LENGTH, Answer, Event, Prediction, Retract, Skip, Truth
-from stream_app.formats.cells import choice_text
-from stream_app.formats.nested import UNPACKED, label_studio_annotation
+from stream_app.connectors.label_studio.results import Results
+from stream_app.events import MAX_ID_LENGTH, Answer, Event, Prediction, Replies, Retract, Skip, Truth
+from stream_app.formats.nested import label_studio_annotation
 from stream_app.kafka.erasures import Erasures
-from stream_app.policy import label_key
 
 FROM_DESK = "-expert"  # ends the id of a truth that was given on the experts' desk
 
-log = logging.getLogger(__name__)
-
 
 class Said(msgspec.Struct, omit_defaults=True, gc=False):
-    answers: dict[str, str] = {}
+    answers: dict[str, Replies] = {}
     """Each worker's label."""
     skipped: list[str] = []
-    truth: str | None = None
+    truth: Replies | None = None
     from_desk: bool = False
-    predictions: dict[str, tuple[str, float | None]] = {}
+    predictions: dict[str, tuple[Replies, float | None]] = {}
     """Each model's label and confidence."""
 
     def erase(self, erasures: Erasures) -> bool:
@@ -38,51 +33,47 @@ class Said(msgspec.Struct, omit_defaults=True, gc=False):
 
     def apply(self, event: Event) -> None:
         match event:
-            case Answer(worker=str(worker), label=str(label)):
-                self.answers[worker] = label
+            case Answer(worker=str(worker)):
+                self.answers[worker] = event.label
             case Retract():
                 self.answers.pop(event.worker, None)
             case Skip(worker=str(worker)):
                 self.skipped.append(worker)
-            case Truth(label=str() | None as truth):
+            case Truth(label=truth):
+                if isinstance(truth, dict):
+                    truth = {name: reply for name, reply in truth.items() if reply is not None}
                 self.truth, self.from_desk = truth, (event.id or "").endswith(FROM_DESK)
-            case Prediction(label=str(label)):
+            case Prediction(label=label) if label is not None:
                 self.predictions[event.model] = label, event.confidence
 
 
-def read_annotations(task: Task, question: str, labels: Container[str], experts: Container[str] = ()) -> Said:
-    """`labels` are keys. A worker's latest annotation holds, and one without a label is a skip."""
-    said, truths, verdict = Said(predictions=_read_predictions(task, question, labels)), set(), None
+def read_annotations(task: Task, results: Results, experts: Container[str] = ()) -> Said:
+    """A worker's latest annotation holds, and one without a reply is a skip."""
+    said, starred = Said(predictions=_read_predictions(task, results)), []
     for annotation in _by_time(task.annotations):
         fields = label_studio_annotation(annotation)
         worker = str(fields["completed_by"] or f"annotation-{annotation['id']}")  # its user may have been deleted
         counts = not fields["was_cancelled"] and fields["last_action"] != "rejected"
-        label = choice_text(fields.get(UNPACKED + question)) if counts else None
-        if label and label_key(label) not in labels:
-            _warn_of_label(question, label[:60])
-            label = None
-        if not label:
+        if (label := results.annotated(fields) if counts else None) is None:
             said.skipped.append(worker)
         elif worker in experts:
-            verdict = label
+            said.truth = label
         elif fields["ground_truth"]:
-            truths.add(label)
+            starred.append(label)
         else:
             said.answers[worker] = label
-    if len(truths) == 1:  # an import can hold several that disagree
-        (said.truth,) = truths
-    said.truth = verdict or said.truth
+    if said.truth is None and starred and all(label == starred[0] for label in starred):  # an import's may disagree
+        said.truth = starred[0]
     return said
 
 
-def _read_predictions(task: Task, question: str, labels: Container[str]) -> dict[str, tuple[str, float | None]]:
-    """Without its prefix, a model's version 3 would be the user 3. A score can be any number, and is 0 if unset."""
+def _read_predictions(task: Task, results: Results) -> dict[str, tuple[Replies, float | None]]:
+    """Without its prefix, a model's version 3 would be the user 3."""
     found = {}
     for prediction in _by_time(task.predictions):
-        label, score = choice_text(label_studio_annotation(prediction).get(UNPACKED + question)), prediction["score"]
-        if label and label_key(label) in labels:
+        if (label := results.predicted(label_studio_annotation(prediction))) is not None:
             model = f"model:{prediction['model_version'] or ''}"[:MAX_ID_LENGTH]
-            found[model] = label, score if score and 0 < score <= 1 else None
+            found[model] = label, results.confidence(prediction["score"])
     return found
 
 
@@ -92,15 +83,10 @@ def _by_time(records: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 def add_review(said: Said, reviewed: Said | None, sent: Said) -> None:
     """The truth on a task's copy comes first. Once it is sent, it stands even if the copy is cleared away."""
-    if reviewed and reviewed.truth:
+    if reviewed and reviewed.truth is not None:
         said.truth, said.from_desk = reviewed.truth, True
-    elif not reviewed and sent.from_desk and not said.truth:
+    elif not reviewed and sent.from_desk and said.truth is None:
         said.truth = sent.truth
-
-
-@lru_cache(1000)  # once for each
-def _warn_of_label(question: str, label: str) -> None:
-    log.warning("The question %r has no label %r: annotations with it count as skips.", question, label)
 
 
 def changes(sent: Said, said: Said, **address: Any) -> Iterator[Event]:
@@ -118,7 +104,22 @@ def changes(sent: Said, said: Said, **address: Any) -> Iterator[Event]:
         if worker not in sent.skipped:
             yield Skip(**address, worker=worker)
     for worker, label in said.answers.items():
-        if sent.answers.get(worker) != label:
-            yield Answer(**address, worker=worker, label=label)
-    if said.truth != sent.truth:
-        yield Truth(**address, label=said.truth, id=FROM_DESK if said.from_desk else None)
+        if not _is_known(label, earlier := sent.answers.get(worker)):
+            if withdrawn := _withdrawn(earlier, label):  # an answer only adds replies, or edits them
+                yield Retract(**address, worker=worker)
+            yield Answer(**address, worker=worker, label=label, paid=0 if withdrawn else None)
+    if not _is_known(truth := said.truth, sent.truth):
+        truth = truth | _withdrawn(sent.truth, truth) if isinstance(truth, dict) else truth
+        yield Truth(**address, label=truth, id=FROM_DESK if said.from_desk else None)
+
+
+def _is_known(label: Replies | None, earlier: Replies | None) -> bool:
+    """A question with boxes that is added to a project looks unticked in every annotation from before."""
+    if isinstance(label, dict) and isinstance(earlier, dict):
+        return earlier == {name: reply for name, reply in label.items() if reply or name in earlier}
+    return label == earlier
+
+
+def _withdrawn(earlier: Replies | None, label: Replies) -> dict[str, None]:
+    """The questions that have lost their reply."""
+    return {name: None for name in earlier if name not in label} if isinstance(earlier, dict) else {}

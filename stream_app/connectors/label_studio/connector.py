@@ -14,11 +14,12 @@ from stream_app.connectors.label_studio.api import MARGIN, PAGE, SWEEP_SECONDS, 
 from stream_app.connectors.label_studio.desk import Desk
 from stream_app.connectors.label_studio.ledger import Ledger, Row
 from stream_app.connectors.label_studio.overlap import new_overlap
-from stream_app.connectors.label_studio.questions import policy_for
-from stream_app.errors import InputError, ServerError
+from stream_app.connectors.label_studio.queues import Queues, asked_in, current_policy, policy_for
+from stream_app.connectors.label_studio.results import Results
+from stream_app.errors import InputError, NotFoundError, ServerError
 from stream_app.events import Close, Event
+from stream_app.formats.columns import listed
 from stream_app.kafka import Cluster, PolicyLog, Publisher
-from stream_app.policy import label_key
 from stream_app.store import Store
 from stream_app.store.reader import Reader
 
@@ -38,17 +39,16 @@ class Connector:
         cluster: Cluster,
         store: Store,
         project: Project,
-        queues: dict[str, str],
+        queues: Queues,
         experts: frozenset[str] = frozenset(),
     ) -> None:
         """`experts` are user ids."""
-        self._api, self._store, self._project = api, store, project
-        cluster.create_topics()
+        self._api, self._store, self._project, self._queues = api, store, project, queues
         self._policies, self._publisher = PolicyLog(cluster), Publisher(cluster)
-        self._ledgers = {question: Ledger(cluster, store, project, queue) for question, queue in queues.items()}
+        self._ledgers = [Ledger(cluster, store, project, queue) for queue in queues]
         self._experts, self._reader = experts, Reader(store, self._policies)
         self._desk = Desk(api, experts, self._lead) if experts else None
-        self._labels: dict[str, set[str]] = {}
+        self._results: dict[str, Results] = {}  # by queue
         self._lease = store.client.lock(
             f"{store.keys.label_studio}{project.id}:{project.created_at}", LEASE_SECONDS, thread_local=False
         )
@@ -98,9 +98,9 @@ class Connector:
             self._hurry_sweep()
         self._catch_up()
         self._update_policies()
-        ledgers, sent = self._ledgers.values(), self.done["sent"]
+        ledgers, sent = self._ledgers, self.done["sent"]
         if self._desk:
-            next(iter(ledgers)).decided.update(self._desk.read(project))
+            ledgers[0].decided.update(self._desk.read(project))
         if times := [ledger.progress.since for ledger in ledgers if ledger.progress.since]:
             for page in self._api.pages(min(*times, now)):
                 self._reconcile(page)
@@ -134,21 +134,23 @@ class Connector:
 
     def _catch_up(self) -> None:
         self._policies.catch_up()
-        for ledger in self._ledgers.values():
+        for ledger in self._ledgers:
             ledger.catch_up(self._policies.erasures)
             ledger.save()
 
     def _update_policies(self) -> None:
-        for question, ledger in self._ledgers.items():
-            current = self._policies.latest(ledger.queue).policy if ledger.queue in self._policies.history else None
-            policy = policy_for(self._project, question, current)
-            if policy != current:
+        for queue, names in self._queues.items():
+            asked, current = asked_in(self._project, names), current_policy(self._policies, queue)
+            if (policy := policy_for(asked, current)) != current:
+                reason = f"the labels of {listed([*asked], 5)}"
                 try:
-                    self._policies.propose(ledger.queue, policy, "label-studio", f"the labels of {question!r}")
+                    self._policies.propose(queue, policy, "label-studio", reason)
+                except NotFoundError:  # retired
+                    raise
                 except InputError as error:  # another version came first
                     raise ServerError(str(error)) from None
-                log.info("The queue %r has the labels %s.", ledger.queue, policy.labels)
-            self._labels[question] = set(map(label_key, policy.labels))
+                log.info("The queue %r has %s.", queue, reason)
+            self._results[queue] = Results(policy, asked)
 
     def _hurry_sweep(self) -> None:
         self._sweep_after, self._swept = 0, None
@@ -168,7 +170,7 @@ class Connector:
         """Their answers stay: clearing finished tasks away should not unlearn the workers' skills."""
         present = {task.id for task in page}
         events = []
-        for ledger in self._ledgers.values():
+        for ledger in self._ledgers:
             for number in range(after + 1, page[-1].id) if page else [n for n in ledger.rows if n > after]:
                 row = ledger.rows.get(number)
                 if row and row.sent and row.request and not row.awaited and number not in present:
@@ -178,13 +180,13 @@ class Connector:
     def _reconcile(self, tasks: list[Task]) -> None:
         self._lead()
         events: list[Event] = []
-        for question, ledger in self._ledgers.items():
+        for ledger in self._ledgers:
             news = {}
             for task in tasks:
-                said = read_annotations(task, question, self._labels[question], self._experts)
+                said = read_annotations(task, self._results[ledger.queue], self._experts)
                 said.erase(self._policies.erasures)
                 sent = ledger.rows.get(task.id, Row())
-                add_review(said, self._review(task.id, question), sent)
+                add_review(said, self._review(task.id, ledger.queue), sent)
                 if some := list(changes(sent, said, task=task.id, queue=ledger.queue)):
                     news[task.id] = some
             for number in ledger.expired(news):
@@ -199,19 +201,20 @@ class Connector:
             if str(task.id) not in changed:
                 self._steer(task)
 
-    def _review(self, number: int, question: str) -> Said | None:
+    def _review(self, number: int, queue: str) -> Said | None:
         copy = self._desk.reviewed(number) if self._desk else None
-        return read_annotations(copy, question, self._labels[question], self._experts) if copy else None
+        return read_annotations(copy, self._results[queue], self._experts) if copy else None
 
     def _for_experts(self) -> list[int]:
         """The project's tasks on the experts' lists, oldest first, but for those that an expert has just done."""
-        listed = []
-        for question, ledger in self._ledgers.items():
+        waiting = []
+        for ledger in self._ledgers:
             for one in self._reader.for_experts(ledger.queue):
                 if one.task.isdecimal() and (row := ledger.rows.get(number := int(one.task))) and row.sent:
-                    review = self._review(number, question)
-                    listed += [] if review and review.truth else [(one.waiting_since, number)]
-        return list(dict.fromkeys(number for _, number in sorted(listed, key=itemgetter(0))))
+                    review = self._review(number, ledger.queue)
+                    if not (review and self._results[ledger.queue].is_complete(review.truth)):
+                        waiting.append((one.waiting_since, number))
+        return list(dict.fromkeys(number for _, number in sorted(waiting, key=itemgetter(0))))
 
     def _send(self, events: list[Event]) -> None:
         if events:
@@ -225,7 +228,7 @@ class Connector:
 
     def _steer(self, task: Task) -> None:
         """Only by decisions that know all of the task's annotations."""
-        rows = [row for ledger in self._ledgers.values() if (row := ledger.rows.get(task.id)) and row.sent]
+        rows = [row for ledger in self._ledgers if (row := ledger.rows.get(task.id)) and row.sent]
         if not rows or any(row.awaited for row in rows) or (task.id in self._expired and not task.annotations):
             return
         unanswered = len(rows) < len(self._ledgers)  # a model may predict only some of the questions
@@ -236,7 +239,7 @@ class Connector:
             self.done["kept open" if request else "finished"] += 1
 
     def _awaiting(self) -> bool:
-        return any(ledger.awaiting for ledger in self._ledgers.values())
+        return any(ledger.awaiting for ledger in self._ledgers)
 
     def _await_decisions(self) -> None:
         """They usually take a moment, which is not worth a whole poll."""
@@ -246,7 +249,7 @@ class Connector:
             self._catch_up()
 
     def _act_on_decisions(self) -> None:
-        for ledger in self._ledgers.values():
+        for ledger in self._ledgers:
             if numbers := list(islice(ledger.decided, PAGE)):
                 self._heard = time.monotonic()
                 ledger.decided.difference_update(numbers)

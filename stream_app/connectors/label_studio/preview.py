@@ -7,11 +7,11 @@ from stream_app.connectors.label_studio.annotations import Said, add_review, cha
 from stream_app.connectors.label_studio.api import Api, Project, Task
 from stream_app.connectors.label_studio.ledger import Ledger, Row
 from stream_app.connectors.label_studio.overlap import new_overlap
-from stream_app.connectors.label_studio.questions import policy_for
+from stream_app.connectors.label_studio.queues import Queues, asked_in, current_policy, policy_for
+from stream_app.connectors.label_studio.results import Results
 from stream_app.engine import Engine
 from stream_app.events import Event
 from stream_app.kafka import Cluster, PolicyLog
-from stream_app.policy import label_key
 from stream_app.store import Store
 
 
@@ -28,21 +28,21 @@ def preview(
     cluster: Cluster,
     store: Store,
     project: Project,
-    queues: dict[str, str],
+    queues: Queues,
     experts: frozenset[str] = frozenset(),
 ) -> Iterator[Step]:
     """A step for each task that would be touched. An engine in memory stands in for decisions that are not yet made."""
-    policies, questions = PolicyLog(cluster), []
-    for question, queue in queues.items():
-        policy = policy_for(project, question, policies.latest(queue).policy if queue in policies.history else None)
+    policies, fed = PolicyLog(cluster), []
+    for queue, names in queues.items():
+        policy = policy_for(asked := asked_in(project, names), current_policy(policies, queue))
         ledger = Ledger(cluster, store, project, queue)
         ledger.catch_up(policies.erasures)
-        questions.append((question, set(map(label_key, policy.labels)), ledger, Engine(policy, queue)))
+        fed.append((Results(policy, asked), ledger, Engine(policy, queue)))
     for page in api.pages():
         for task in page:
             events, requests = [], []
-            for question, labels, ledger, engine in questions:
-                said, row = read_annotations(task, question, labels, experts), ledger.rows.get(task.id, Row())
+            for results, ledger, engine in fed:
+                said, row = read_annotations(task, results, experts), ledger.rows.get(task.id, Row())
                 said.erase(policies.erasures)
                 add_review(said, None, row)
                 news = list(changes(row, said, task=task.id, queue=ledger.queue))
@@ -54,7 +54,7 @@ def preview(
                 elif row.sent:
                     requests.append(row.request or 0)
                 events += news
-            requests += [1] * (0 < len(requests) < len(questions))
+            requests += [1] * (0 < len(requests) < len(queues))
             overlap = new_overlap(project, task, max(requests)) if requests else None
             if events or overlap is not None:
                 yield Step(task, events, max(requests), overlap)

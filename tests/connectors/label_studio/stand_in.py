@@ -4,6 +4,8 @@ from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 from itertools import count
 
+from msgspec.structs import replace
+
 from stream_app.connectors.label_studio.api import Project, Task
 from tests.servers.label_studio import PETS, choices, configuration
 
@@ -15,13 +17,17 @@ def _now():
     return datetime(2020, 1, 1, tzinfo=UTC) + timedelta(minutes=next(_ticks))
 
 
+def _result(label):
+    return choices(**label) if isinstance(label, dict) else choices(pet=label)
+
+
 def annotation(worker, label, **fields):
     stamp = {"id": next(_ticks), "updated_at": _now().isoformat(), "completed_by": worker}
-    return {**stamp, "result": choices(pet=label), "was_cancelled": False, "ground_truth": False, **fields}
+    return {**stamp, "result": _result(label), "was_cancelled": False, "ground_truth": False, **fields}
 
 
 def prediction(version, label, score=None):
-    return {"updated_at": _now().isoformat(), "model_version": version, "result": choices(pet=label), "score": score}
+    return {"updated_at": _now().isoformat(), "model_version": version, "result": _result(label), "score": score}
 
 
 class StandIn:
@@ -34,8 +40,11 @@ class StandIn:
         self.predictions = defaultdict(list)
         self.listed = 0
 
-    def annotate(self, task, worker, label):
-        self.annotations[task].append(annotation(worker, label))
+    def ask(self, *questions):
+        self._project = replace(self._project, label_config=configuration(*questions))
+
+    def annotate(self, task, worker, label, **fields):
+        self.annotations[task].append(annotation(worker, label, **fields))
         self._changed[task] = _now()
 
     def predict(self, task, *fields):
@@ -44,7 +53,7 @@ class StandIn:
         self._changed[task] = _now()
 
     def is_finished(self, task):
-        return len(self.annotations[task]) >= self._overlaps[task]
+        return sum(not one["was_cancelled"] for one in self.annotations[task]) >= self._overlaps[task]
 
     def project(self):
         return self._project, _now()

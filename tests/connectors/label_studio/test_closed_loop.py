@@ -14,7 +14,7 @@ from stream_app import InputError, Policy
 from stream_app.connectors.label_studio import Api, api
 from stream_app.kafka import PolicyLog
 from tests.servers.client import Client
-from tests.servers.label_studio import PETS, LabelStudio, choices, configuration
+from tests.servers.label_studio import BETTER, PETS, REVIEW, LabelStudio, choices, configuration
 from tests.servers.process import Process, eventually
 from tests.servers.real import Serve, environment
 
@@ -326,6 +326,56 @@ def test_model_crowd_and_expert_finish_a_project(studio, workers, client, servic
     assert {int(d["task"]) for d in client.decisions() if d["reason"] == "escalated"} >= set(hard)
     assert job.events() == {"prediction": 7, "answer": given.total(), "truth": len(reviewed)}
     assert len(given) < 10, "the model settled no task alone"
+
+
+def test_a_rubric_is_one_queue_for_model_crowd_and_expert(studio, workers, client, service):
+    job = Job(studio, client, 3, *REVIEW, BETTER, '<TextArea name="why" toName="text"/>', policy=None)
+    (agreed, disputed, starred), queue = job.tasks, f"project-{job.project}"
+    ann, bob, cy, expert, other = workers[:5]
+    ham = {"spam": "no", "stars": 3, "better": "left"}
+    ad = {"spam": "yes", "kind": "ad", "topics": ["price", "a + b"], "stars": 1, "better": "right"}
+    studio.owner.predict(starred, choices(**ad), model_version="v1", score=0.7)
+    studio.owner.annotate(starred, choices(**ham), ground_truth=True)
+    for task, replies in [(agreed, ham), (disputed, ad)]:
+        ann.annotate(task, choices(**replies))
+    bob.annotate(agreed, choices(**ham, kind="scam"))
+    edited = bob.annotate(disputed, choices(**ad | {"kind": "scam"}))
+    printed = job.once("--dry-run")
+    assert f"The questions 'spam', 'kind', 'topics', 'stars', 'better' go to the queue '{queue}'." in printed
+    assert ("results: 'why'." in printed, "Would send 6 events" in printed) == (True, True)
+    assert (client.read("events"), client.read("policies")) == ([], [])
+
+    client.set_policy(Policy(questions={"spam": {"labels": ["no", "yes"]}}, rule="lead", lead=2, price=0.25), queue)
+    job.command += ["--expert", "worker3@example.com", "--expert", "worker4@example.com"]
+    job.once()
+    assert job.events() == {"answer": 4, "prediction": 1, "truth": 1}
+    assert (job.finished(), job.latest()[disputed]["open"]) == ([True, False, False], ["kind"])
+    assert job.latest()[agreed]["label"] == ham | {"kind": None, "topics": [], "stars": "3"}
+
+    bob.call("PATCH", f"annotations/{edited}/", {"result": choices(**ad)[:1] + choices(**ad)[2:]})
+    last = cy.annotate(disputed, choices(**ad))
+    job.once()
+    assert (job.finished()[1], job.latest()[disputed]["label"]) == (True, ad | {"stars": "1"})
+    assert client.reader().statuses(queue)[0].money_spent == 5 * 0.25
+
+    desk, copies = desk_of(job)
+    first, second = sorted(copies)
+    assert copies == {first: "task 0", second: "task 1"}
+    expert.annotate(first, choices(**ad))
+    expert.annotate(second, choices(spam="no"))
+    job.once()
+    assert [job.latest()[task]["audit"] for task in (agreed, disputed)] == [False, True]
+    assert other.next_task(desk) == second, "a question still lacks its truth"
+    other.annotate(second, choices(**ham))
+    job.once()
+    assert [job.latest()[task]["label"]["kind"] for task in (agreed, disputed)] == ["ad", None]
+    assert [job.latest()[task]["gold"] for task in (agreed, disputed)] == [True, True]
+
+    cy.call("DELETE", f"annotations/{last}/")
+    job.once()
+    assert job.latest()[disputed]["answers"] == 2
+    assert "Sent 0 events" in job.once()
+    assert client.read("dead-letters") == []
 
 
 def test_only_a_named_experts_annotation_is_the_truth_and_it_outlives_its_copy(studio, workers, client, service):

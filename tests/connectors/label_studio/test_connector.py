@@ -16,7 +16,7 @@ from stream_app.store import Store
 from tests.connectors.label_studio.stand_in import StandIn, annotation
 from tests.servers.replicated import RedisCluster
 
-QUEUES = {"pet": "pets"}
+QUEUES = {"pets": ["pet"]}
 
 
 @pytest.fixture
@@ -245,3 +245,5 @@ def test_the_truth_of_an_expired_task_is_still_sent(service, studio, client, onc
     studio.annotations[1].append(annotation(9, "dog", ground_truth=True))
     assert once()["sent"] == 1
     assert [(d.label, d.gold) for d in client.reader().decisions("pets", ["1"])] == [("dog", True)]
+    studio.annotate(1, 3, "dog")
+    assert once() == {}, "the truth did not bring its answers back"
