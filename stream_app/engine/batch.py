@@ -50,20 +50,25 @@ def two_likeliest(rulebook: Rulebook, prediction: EventFields) -> tuple[int, int
     """Two labels, and the log-odds of each over one of the others. Labels that are not named share what is left."""
     codes, stated = rulebook.exact_codes, prediction["probabilities"]
     if stated is None:
-        sure = UNSTATED_CONFIDENCE if prediction["confidence"] is None else prediction["confidence"]
-        stated = {rulebook.choices[rulebook.code(prediction["label"])]: sure}
+        total = UNSTATED_CONFIDENCE if prediction["confidence"] is None else prediction["confidence"]
+        stated = {rulebook.choices[rulebook.code(prediction["label"])]: total}
     elif not 0 < (total := _total(stated)) <= 1 + ROUNDING:
         raise InputError(f"probabilities: they add up to {total:.3g}, and must add up to 1 at most, and not to 0")
-    if not stated.keys() <= codes.keys():
+    elif not stated.keys() <= codes.keys():
         stated = _respelt(rulebook, stated)
-    labels, total = len(codes), sum(stated.values())
+    labels = len(codes)
     if unnamed := labels - len(stated):
         named, total = total, max(total, 1.0)
         stated = stated | dict.fromkeys(islice(filterfalse(stated.__contains__, codes), 2), (total - named) / unnamed)
-    top, second = sorted(stated, key=stated.__getitem__, reverse=True)[:2]
+    top, second, most, next_most = "", "", -1.0, -1.0
+    for label, chance in stated.items():  # faster than sorting
+        if chance > next_most:
+            second, next_most = label, chance
+            if chance > most:
+                top, second, most, next_most = label, top, chance, most
     doubt = LEAST_DOUBT * total / labels
-    first_chance, second_chance = stated[top] + doubt, stated[second] + doubt
-    rest = (total - stated[top] - stated[second]) / (labels - 2) + doubt if labels > 2 else second_chance
+    first_chance, second_chance = most + doubt, next_most + doubt
+    rest = (total - most - next_most) / (labels - 2) + doubt if labels > 2 else second_chance
     lead, second_lead = round(NAT * math.log(first_chance / rest)), round(NAT * math.log(second_chance / rest))
     return codes[top], codes[second], lead, second_lead
 

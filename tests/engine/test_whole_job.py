@@ -8,7 +8,7 @@ import pytest
 from scipy.special import logit
 from scipy.stats import norm
 
-from stream_app import Answer, Engine, InputError, Policy, Prediction, Truth
+from stream_app import Answer, Close, Engine, InputError, Policy, Prediction, Retract, Truth
 from stream_app.engine.replay import Predicted, replay
 from stream_app.engine.state.layout import NAT
 from stream_app.errors import checked
@@ -35,17 +35,21 @@ class Job:
             for name, chances in enumerate(models):
                 events = [Prediction(task=t, model=f"m{name}", probabilities=_both(chances[t])) for t in latest]
                 latest = dict(zip(latest, self.engine.observe_all(events), strict=True))
-            for turn in range(20):
+            for turn in range(run.labels.shape[1] + 1):
                 tasks = [task for task, last in latest.items() if not last or last.action == "continue"]
-                events = [
-                    Answer(task=t, worker=int(run.workers[t, turn]), label=f"c{run.labels[t, turn]}") for t in tasks
-                ]
+                events = [_offer(run, task, turn) for task in tasks]
                 latest |= zip(tasks, self.engine.observe_all(events), strict=True)
             self.stops += latest.values()
             asked = [task for task, stop in latest.items() if stop.audit and experts]
             self.engine.observe_all([Truth(task=task, label=f"c{run.truth[task]}") for task in asked])
         self.costs = np.array([stop.answers + EXPERT * stop.audit for stop in self.stops])
         self.right = np.array([s.audit or s.label == f"c{t}" for s, t in zip(self.stops, run.truth, strict=True)])
+
+
+def _offer(run, task, turn):
+    if turn == run.labels.shape[1]:
+        return Close(task=task)
+    return Answer(task=task, worker=int(run.workers[task, turn]), label=f"c{run.labels[task, turn]}")
 
 
 def no_models(run):
@@ -59,7 +63,7 @@ def mean_of_jobs(models, tasks=20_000):
     for seed in range(30):
         run = simulate(Crowd(skill=0.8), tasks, 20, seed=seed)
         chances = np.array(models(run)).T.reshape(tasks, -1).clip(0.003, 0.997) if models(run) else np.zeros((tasks, 0))
-        said = Predicted.zeros(chances.shape)
+        said = Predicted.zeros(*chances.shape)
         said["task"], said["worker"] = np.arange(tasks)[:, None], len(run.worker_names) + np.arange(chances.shape[1])
         said["label"], said["second"], said["lead"] = chances > 0.5, chances <= 0.5, NAT * abs(logit(chances))
         answers = np.arange(tasks).repeat(20), run.workers.ravel(), run.labels.ravel(), np.full(tasks, -1)
@@ -108,6 +112,29 @@ def test_the_promise_is_not_claimed_while_experts_do_nothing():
     assert not status.promise.holds
     assert "target_met" not in status.reasons
     assert status.awaiting_expert == sum(stop.audit for stop in job.stops)
+
+
+def test_a_price_that_is_added_midway_promises_nothing_about_the_earlier_labels():
+    engine = Engine(Policy(labels=["a", "b"], rule="fixed", answers=1, audit_share=1))
+
+    def label(tasks):
+        for task in tasks:
+            truth = "ab"[task % 2]
+            decision, worker = engine.observe(Answer(task=task, worker=0, label=truth)), 0
+            while decision.action == "continue":
+                decision = engine.observe(Answer(task=task, worker=(worker := worker + 1), label=truth))
+            if decision.audit:
+                engine.observe(Truth(task=task, label=truth))
+
+    label(range(500))
+    engine.policy = Policy(labels=["a", "b"], **JOB)
+    promise = engine.status().promise
+    assert (promise.holds, promise.bound, promise.covers) == (False, 0, 0)
+    label(range(500, 5000))
+    promise = engine.status().promise
+    assert (promise.holds, promise.covers) == (True, 0.9)
+    assert "of the 4,500 later labels" in promise.summary
+    assert "The 500 labels that stopped without an expert_price are not covered" in promise.summary
 
 
 def test_a_job_that_runs_out_of_money_claims_no_more_than_it_has():
@@ -198,6 +225,36 @@ def test_a_fixed_spend_is_kept_within_two_percent(policy, batch):
     job = Job(simulate(Crowd(skill=0.75, bias=0.1), 3000, 20), batch=batch, **policy)
     for tasks in (1000, 2000, 3000):
         assert job.costs[:tasks].mean() == pytest.approx(policy["spend_per_task"], rel=0.02)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("batch", [10, 100, 1000])
+@pytest.mark.parametrize(
+    ("skill", "offers", "accuracies", "policy"),
+    [
+        pytest.param(0.75, 20, [], {"spend_per_task": 6, **JOB}, id="experts come in lumps"),
+        pytest.param(0.8, 20, [], {"spend_per_task": 1.3, **JOB}, id="audits are beyond the means"),
+        pytest.param(0.85, 10, [0.9], {"spend_per_task": 3, **JOB}, id="a model gains trust"),
+        pytest.param(0.85, 5, [], {"spend_per_task": 3, "spot_checks": 0, "audit_share": 0}, id="answers run out"),
+    ],
+)
+def test_a_fixed_spend_is_kept_after_every_batch(skill, offers, accuracies, policy, batch, seed):
+    run = simulate(Crowd(skill=skill), 2000, offers, seed=seed)
+    costs = Job(run, [model(run, accuracy) for accuracy in accuracies], batch, **policy).costs
+    means = costs.cumsum() / np.arange(1, 2001)
+    assert means[999::batch] == pytest.approx(policy["spend_per_task"], rel=0.02)
+
+
+def test_a_task_whose_only_answer_was_retracted_gets_its_money_once():
+    engine, run = Engine(Policy(labels=["c0", "c1"], spend_per_task=4)), simulate(Crowd(skill=0.75), 1000, 20)
+    bought = 0
+    for task in range(1000):
+        engine.observe_all([Answer(task=task, worker="hasty", label="c0"), Retract(task=task, worker="hasty")])
+        turn = 0
+        while engine.observe(_offer(run, task, turn)).action == "continue":
+            turn += 1
+        bought += 2 + turn
+    assert bought == pytest.approx(4000, rel=0.02)
 
 
 def test_a_fixed_spend_beats_the_majority_of_as_many_answers():

@@ -22,8 +22,8 @@ from stream_app.policy import MAX_CAP
 USUAL_FLOOR, INDEPENDENT = 0.03, 0.25
 ANY_FLOOR = 0.001  # so that truths can soon show a crowd to be far worse than usual
 USUAL_DISCOUNT, DISCOUNT_SPREAD = 0.37, 0.12
-WARY_FLOOR, SCALE_CHANCE = 0.1, 0.1  # beside experts, where a hope that fails costs wrong labels
-SETTLING_TASKS = 2000  # the scale starts after so many: the first odds are low only since nothing was known yet
+WARY_FLOOR, SCALE_CHANCE = 0.067, 0.04  # beside experts, where a hope that fails costs wrong labels
+SETTLING_TASKS = 2200  # the scale starts after so many: the first odds are low only since nothing was known yet
 HEAD_START = 0.5  # answers; even the first is discounted, as skills learnt from consensus include the shared doubts
 FLUKE = 1e-4  # the least chance of any outcome, so that one wrong truth rules nothing out
 CERTAIN = 1 - 1e-9  # keeps log-odds finite
@@ -126,9 +126,11 @@ def refit(state: State, models_alone: bool) -> None:
         discount += weight * _DISCOUNTS[point]
         scale += weight * _SCALES[point]
     fit = state.controls[0].calibration[int(models_alone)]
-    settled = (
-        min(max(state.gauges[0].pace.tasks / SETTLING_TASKS - 1, 0.0) / 2, 1.0) if state.rules[0].whole_job else 1.0
-    )
+    settled = 1.0
+    if models_alone:
+        settled = 0.0  # a model's own weight does this job, and the two would overshoot together
+    elif state.rules[0].whole_job:
+        settled = min(max(state.gauges[0].pace.tasks / SETTLING_TASKS - 1, 0.0) / 2, 1.0)
     fit.floor, fit.discount, fit.scale = floor / total, discount / total, 1 + settled * (scale / total - 1)
 
 

@@ -26,7 +26,7 @@ from stream_app.engine.state.layout import (
 
 # What consensus weighs beside gold. More for the pool or the labels' shares lets a biased crowd confirm itself.
 WORKER_CONSENSUS = 0.7
-CONSENSUS_BESIDE_EXPERTS = 0.2  # in its place where experts decide, and truths are many
+CONSENSUS_BESIDE_EXPERTS = 0.13  # in its place where experts decide, and truths are many
 POOL_CONSENSUS = 0.2
 SHARE_CONSENSUS = 0.08
 

@@ -9,10 +9,10 @@ from stream_app.engine.compiled import kernel
 from stream_app.engine.model.calibration import credence
 from stream_app.engine.state.layout import NAT, ONE, PREDICTION, Entry, State, Task
 
-USUAL_WEIGHT, PRIOR_INFORMATION = 0.6, 5
+USUAL_WEIGHT, PRIOR_INFORMATION = 0.8, 5
 MOST_WEIGHT = 8.0
 # Until truths have tried a model, a prediction is worth this many nats at most, however sure it is.
-UNTRIED, NATS_PER_INFORMATION = 0.5, 0.1
+UNTRIED, NATS_PER_INFORMATION = 0.5, 0.4
 
 
 @kernel

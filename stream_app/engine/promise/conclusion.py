@@ -10,6 +10,7 @@ from stream_app.engine.promise.seeking import proof_chance
 from stream_app.engine.state.layout import NO_LABEL, State, Task
 from stream_app.engine.stopping.launch import FALLBACK_AUDIT_SHARE
 from stream_app.engine.stopping.lookahead import escalation_chance
+from stream_app.engine.stopping.spend import spend_left
 from stream_app.engine.tasks.chance import AUDIT_DRAW, ESCALATION_DRAW, draw
 from stream_app.engine.tasks.money import money_left
 
@@ -25,7 +26,8 @@ class Referral(NamedTuple):
 
 @kernel
 def can_pay_expert(state: State) -> bool:
-    return bool(money_left(state) >= state.rules[0].expert_price or not state.rules[0].expert_price)
+    price = state.rules[0].expert_price
+    return bool(not price or min(money_left(state), spend_left(state)) >= price)
 
 
 @kernel

@@ -13,7 +13,7 @@ from stream_app.engine.promise.certificate import PROOF
 from stream_app.engine.state.layout import Evidence, State, Task
 
 SURE = 1.2816  # standard errors, for 90% confidence
-RESERVE = 1.5  # standard errors that are aimed at, since steering lags
+RESERVE = 1.6  # standard errors that are aimed at, since steering lags
 LEAST_CHANCE = 0.01
 NO_CHANCE = 1e-4  # stands in where the budget allows no audit: such labels soon make the bound worthless
 FIRST_AUDITS = 0.25  # the least chance while a single error is allowed; it falls as the root of their number
@@ -22,7 +22,8 @@ LEAST_RATIO = 0.7  # luck in the audits must not shrink the variance too
 LEAST_NET_PRICE = 0.1
 SKEW = 1 / 3
 TRUSTED_DOUBT = 4.0  # expected errors among the audits, that the model's calibration is worth
-LOOK_AHEAD = 1.5  # the standard error will grow, and an audit serves later moments too
+LOOK_AHEAD = 1.25  # the standard error will grow, and an audit serves later moments too
+COMING_VARIANCE = 18_000  # times the allowed share: a new ledger is audited as it will be after some 1,500 labels
 
 
 @kernel
@@ -36,12 +37,13 @@ def _surprise(state: State) -> float:
 @kernel
 def audit_chance(state: State, task: Task) -> float:
     """Balances an audit's price, less the error that it may mend, against the reserve that it spares."""
-    controls = state.controls[0]
+    controls, allowed = state.controls[0], 1 - state.rules[0].target
     price, doubt = state.rules[0].expert_price, 1 - task.confidence
     net_price = max(price - controls.error_price * doubt, LEAST_NET_PRICE * price)
     variance = doubt * (1 - doubt) + _surprise(state)
-    spared = controls.error_price * RESERVE * variance / (2 * LOOK_AHEAD * controls.ledger_error)
-    first = FIRST_AUDITS / math.sqrt(1 + (1 - state.rules[0].target) * state.gauges[0].ledger.labels)
+    coming_error = LOOK_AHEAD * math.sqrt(controls.ledger_error**2 + COMING_VARIANCE * allowed)
+    spared = controls.error_price * RESERVE * variance / (2 * coming_error)
+    first = FIRST_AUDITS / math.sqrt(1 + allowed * state.gauges[0].ledger.labels)
     return min(max(math.sqrt(spared / net_price), first, LEAST_CHANCE), 1.0)
 
 

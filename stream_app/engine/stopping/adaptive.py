@@ -12,6 +12,7 @@ from stream_app.engine.stopping.counting import OUT_OF_REACH
 from stream_app.engine.stopping.forecast import drift, expected_answers, gain
 from stream_app.engine.stopping.lookahead import odds_worth_reaching
 from stream_app.engine.stopping.recall import recall_shortfall
+from stream_app.engine.stopping.spend import spend_left
 from stream_app.engine.tasks.chance import PROBE_DRAW, draw
 
 # Doubt, as a share of the errors that a high target allows: audits can prove labels with so little, and soon with so.
@@ -47,7 +48,7 @@ def adaptive_need(state: State, task: Task, tied: bool) -> tuple[int, int, int]:
     opinions = task.answers + (task.predictions > 0)
     more = math.ceil(max(missing, recall_shortfall(state, task)) / step)
     more = max(more, int(not opinions or (tied and not by_price)))
-    if task.answers < 2 <= rules.cap and is_probe(state, task) and not task.closed:
+    if task.answers < 2 <= rules.cap and is_probe(state, task) and not task.closed and spend_left(state) >= 0:
         compares_workers = state.controls[0].suspicious or draw(task, PROBE_DRAW) < PAIR_SHARE
         more = max(more, 2 - (task.answers if compares_workers else opinions))
     reason, needed = UNVERIFIED, max(more, 1)  # answers for a proof are asked for one by one, as any may end the hope

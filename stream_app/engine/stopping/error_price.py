@@ -7,24 +7,36 @@ import math
 
 from stream_app.engine.compiled import kernel
 from stream_app.engine.promise.ledger import RESERVE, errors_per_doubt, margin
-from stream_app.engine.state.layout import ANSWER, ASSUMED, MORE_NEEDED, NO_LABEL, PREDICTION, Evidence, State, Task
+from stream_app.engine.state.layout import (
+    ANSWER,
+    ASSUMED,
+    CLOSE,
+    MORE_NEEDED,
+    NO_LABEL,
+    PREDICTION,
+    Evidence,
+    State,
+    Task,
+)
 from stream_app.engine.stopping.lookahead import Outlook, look_ahead, odds_place
-from stream_app.engine.stopping.records import WAITING_ROWS, Forecast
+from stream_app.engine.stopping.records import PLANNED_ANSWERS, WAITING_ROWS, Forecast
+from stream_app.engine.stopping.spend import account_moved, open_tasks, overspending
 from stream_app.engine.tasks.money import awaits_expert, spent
 
 LOWEST, HIGHEST = 0.1, 1e5  # times the price of an answer, and of the dearer of an answer and an expert
 REPRICE_SHARE, SOONEST, LATEST = 0.02, 40, 3000  # events between prices: a share of those so far, within these
-LATER_ROUNDS = 0.1  # of the horizon for money, while no task is new: a batch must pay for itself
-HOPEFUL = 0.7  # of what its open tasks are forecast to cost: they can still be stopped, but not called back
 GREATEST_MOVE = 0.4  # of the price's logarithm, in a whole job
 MEMORY = 1000  # tasks, over which the forecasts are compared with what came
 STEP_MEMORY = 2000  # answers
-# The tasks over which a surplus or a debt is evened out: a share of those so far, the fewest, and the most.
-ERROR_HORIZON, MONEY_HORIZON = (0.6, 600.0, 20_000.0), (0.05, 50.0, 2000.0)
-FEWEST_ERRORS, MOST_ERRORS = 0.4, 1.3  # times what the target allows: the ledger is noisy, and an even pace is cheapest
-FIRST_ERRORS, KNOWN_DOUBT = 0.75, 15.0  # the most at first; the expected errors among audits that lift it halfway
-IN_DEBT = 0.2  # the fewest while errors are owed: the last ones are by far the dearest to avoid
+# The tasks over which a surplus or a debt of errors is evened out: a share of those so far, the fewest, and the most.
+HORIZON, SHORTEST_HORIZON, LONGEST_HORIZON = 0.8, 600.0, 20_000.0
+FEWEST_ERRORS, MOST_ERRORS = 0.5, 1.15  # times what the target allows: the ledger is noisy, an even pace cheapest
+FIRST_ERRORS, KNOWN_DOUBT = 0.85, 15.0  # the most at first; the expected errors among audits that lift it halfway
+# A low price draws few audits, so an overconfident model would go unseen. The least price starts at so many times an
+# expert's, and falls to nothing by the time that the audits may hold so many errors.
+WARY_PRICE, WARY_ERRORS = 2.0, 15.0
 TRUSTED_ERRORS, TRUSTED_ANSWERS = 2.0, 50.0  # what the forecasts are worth against their record
+TRUSTED_OPEN = 3.0  # answers more for each open task, since a small change in their forecast would swamp the record
 
 
 @kernel
@@ -32,10 +44,11 @@ def keep_pace(state: State, evidence: Evidence) -> None:
     pace, before, after = state.gauges[0].pace, evidence.before, evidence.after
     _count_waiting(state, before, -1)
     _count_waiting(state, after, 1)
-    if before.label == NO_LABEL and after.label != NO_LABEL:
-        pace.tasks += 1
+    gained = int(after.label != NO_LABEL) - int(before.label != NO_LABEL)  # a retraction can take the label away
+    pace.tasks += gained
+    pace.allowance += gained * state.rules[0].spend
+    if gained > 0:
         pace.new_tasks += 1
-        pace.allowance += state.rules[0].spend
         pace.unassisted += evidence.kind == ANSWER
     if not state.rules[0].prices_errors:
         return
@@ -47,6 +60,10 @@ def keep_pace(state: State, evidence: Evidence) -> None:
         steps, keep = pace.steps, 1 - 1 / STEP_MEMORY
         steps.count, steps.total = keep * steps.count + 1, keep * steps.total + evidence.step
         steps.squares = keep * steps.squares + evidence.step**2
+    if evidence.kind in (ANSWER, CLOSE) and before.reason == MORE_NEEDED and before.label != NO_LABEL:
+        row = min(before.answers, PLANNED_ANSWERS - 1)
+        pace.asked[row] += 1
+        pace.ran_out[row] += evidence.kind == CLOSE
 
     awaited = int(awaits_expert(after)) - int(awaits_expert(before))
     cost = evidence.paid * (evidence.source != ASSUMED) + awaited * state.rules[0].expert_price
@@ -54,7 +71,7 @@ def keep_pace(state: State, evidence: Evidence) -> None:
     pace.cost.came += cost
     pace.errors.came += evidence.stopped * after.doubt * (1 - after.audit_chance)
     pace.events += 1
-    if pace.events >= pace.reprice_at:
+    if pace.events >= pace.reprice_at or account_moved(state):
         reprice(state)
 
 
@@ -85,18 +102,19 @@ def reprice(state: State) -> None:
     lowest, highest = math.log(LOWEST * rules.price), math.log(HIGHEST * max(rules.price, rules.expert_price))
     price = min(max(math.log(controls.error_price or 100 * rules.price), lowest), highest)
     outlook = look_ahead(state, math.exp(price))
-    pace.between_batches = not pace.new_tasks
+    pace.priced_allowance = pace.allowance
     _review_forecasts(state, outlook)
 
     # Widen the stride until the excess changes its sign, then close in by the secant.
-    excess, stride = _excess(state, outlook), 0.1
+    room = _room_for_errors(state) if rules.whole_job else 0.0
+    excess, stride = _excess(state, outlook, math.exp(price), room), 0.1
     if pace.tasks >= SOONEST and rules.whole_job:
         lowest, highest = max(lowest, price - GREATEST_MOVE), min(highest, price + GREATEST_MOVE)
     while excess and (price > lowest if excess > 0 else price < highest):
         last_price, last_excess = price, excess
         price = min(max(price - math.copysign(stride, excess), lowest), highest)
         outlook = look_ahead(state, math.exp(price))
-        excess, stride = _excess(state, outlook), 1.6 * stride
+        excess, stride = _excess(state, outlook, math.exp(price), room), 1.6 * stride
         if excess * last_excess < 0:
             price += (last_price - price) * excess / (excess - last_excess)
             outlook = look_ahead(state, math.exp(price))
@@ -122,51 +140,48 @@ def _review_forecasts(state: State, outlook: Outlook) -> None:
         record.forecast, record.came = keep * (record.forecast + forecast), keep * record.came
     for place in range(len(pace.assisted)):
         pace.assisted[place] *= keep
+    for row in range(PLANNED_ANSWERS):
+        pace.asked[row] *= keep
+        pace.ran_out[row] *= keep
     pace.unassisted *= keep
     pace.new_tasks = 0
 
 
 @kernel
-def _excess(state: State, outlook: Outlook) -> float:
+def _room_for_errors(state: State) -> float:
+    """For the open tasks and those of the horizon: their share and the ledger's surplus, at a nearly even pace."""
+    ledger, allowed = state.gauges[0].ledger, 1 - state.rules[0].target
+    share = allowed * (_horizon(state) + open_tasks(state))
+    surplus = allowed * ledger.labels - ledger.errors - margin(state, RESERVE)
+    known = ledger.checked_doubt / (ledger.checked_doubt + KNOWN_DOUBT)
+    most = FIRST_ERRORS + (MOST_ERRORS - FIRST_ERRORS) * known
+    return min(max(share + surplus, FEWEST_ERRORS * share), most * share)
+
+
+@kernel
+def _excess(state: State, outlook: Outlook, price: float, room_for_errors: float) -> float:
     """Above zero if the price is higher than the target needs or the money allows."""
     rules, gauges, excess = state.rules[0], state.gauges[0], -1.0
     pace = gauges.pace
     if rules.whole_job:
-        ledger, allowed = gauges.ledger, 1 - rules.target
-        new = _horizon(ledger.labels, ERROR_HORIZON)
-        tasks = new + _open_tasks(state)
-        surplus = allowed * ledger.labels - ledger.errors - margin(state, RESERVE)
-        known = ledger.checked_doubt / (ledger.checked_doubt + KNOWN_DOUBT)
-        most = FIRST_ERRORS + (MOST_ERRORS - FIRST_ERRORS) * known
-        room = min(max(allowed * tasks + surplus, FEWEST_ERRORS * allowed * tasks), most * allowed * tasks)
-        room -= max(ledger.errors - allowed * ledger.labels, 0.0) * tasks / ERROR_HORIZON[1]  # a debt cannot wait
-        room = max(room, IN_DEBT * allowed * tasks)
-        doubt = _corrected(pace.errors, TRUSTED_ERRORS) * (outlook.open_errors + new * outlook.new_errors)
-        excess = _gap(room, doubt * errors_per_doubt(state))
-    correction = _corrected(pace.cost, TRUSTED_ANSWERS * rules.price)
+        doubt = _corrected(pace.errors, TRUSTED_ERRORS) * (outlook.open_errors + _horizon(state) * outlook.new_errors)
+        wary = WARY_PRICE * rules.expert_price * (1 - (1 - rules.target) * gauges.audit_log.returned / WARY_ERRORS)
+        excess = min(_gap(room_for_errors, doubt * errors_per_doubt(state)), _gap(price, wary))
+    waiting = open_tasks(state)
+    correction = _corrected(pace.cost, (TRUSTED_ANSWERS + TRUSTED_OPEN * waiting) * rules.price)
+    further, each = correction * max(outlook.open_cost - waiting * rules.price, 0.0), correction * outlook.new_cost
     if rules.spend:
-        new = _horizon(float(pace.tasks), MONEY_HORIZON) * (LATER_ROUNDS if pace.between_batches else 1.0)
-        cost = correction * (outlook.open_cost * (HOPEFUL if pace.between_batches else 1.0) + new * outlook.new_cost)
-        excess = max(excess, _gap(cost, pace.allowance + new * rules.spend))
+        excess = max(excess, overspending(state, further, each))
     if rules.paced:
         new = max(rules.expected_tasks - pace.tasks, 0)
         room = rules.budget - spent(gauges) - max(pace.awaited, 0) * rules.expert_price
-        excess = max(excess, _gap(correction * (outlook.open_cost + new * outlook.new_cost), room))
+        excess = max(excess, _gap(waiting * rules.price + further + new * each, room))
     return excess
 
 
 @kernel
-def _open_tasks(state: State) -> int:
-    waiting, count = state.gauges[0].pace.waiting, 0
-    for answers in range(WAITING_ROWS):
-        for place in range(waiting.shape[1]):
-            count += waiting[answers, place]
-    return count
-
-
-@kernel
-def _horizon(tasks: float, horizon: tuple[float, float, float]) -> float:
-    return min(max(horizon[0] * tasks, horizon[1]), horizon[2])
+def _horizon(state: State) -> float:
+    return float(min(max(HORIZON * state.gauges[0].ledger.labels, SHORTEST_HORIZON), LONGEST_HORIZON))
 
 
 @kernel

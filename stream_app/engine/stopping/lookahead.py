@@ -16,8 +16,9 @@ from stream_app.engine.stopping.records import ODDS_BINS, PLANNED_ANSWERS, STEP_
 
 HIGHEST_ODDS = 10.0
 CURIOUS_TASKS = 300  # the first answers of a whole job are worth up to twice as much, for what they teach about workers
-BLUR = 0.2  # of an expert's price
+BLUR = 0.16  # of an expert's price
 COLD_ANSWERS = 20  # that the cold start's step and the policy's price are worth
+COLD_SUPPLY = 2.0  # tasks that the hope of one more answer is worth, against those that were closed without it
 
 
 class Outlook(NamedTuple):
@@ -68,6 +69,8 @@ def look_ahead(state: State, error_price: float) -> Outlook:
         here, after = state.prospects[answers % 2], state.prospects[1 - answers % 2]
         real, least = credence(state, float(answers)), floor(state, float(answers))
         next_real, next_least = credence(state, answers + 1.0), floor(state, answers + 1.0)
+        row = min(answers, PLANNED_ANSWERS - 1)
+        closing = pace.ran_out[row] / (pace.asked[row] + COLD_SUPPLY)
         for place in range(ODDS_BINS):
             prospect = here[place]
             prospect.confidence = chance_right(rules.choices, _odds_at(state, float(place)), real, least)
@@ -82,6 +85,7 @@ def look_ahead(state: State, error_price: float) -> Outlook:
             errors, cost = _one_more(state, after, place, prospect.confidence, next_real, next_least)
             cost += answer_price
             prospect.saving = error_price * (prospect.errors - errors) + prospect.cost - cost
+            errors, cost = errors + closing * (prospect.errors - errors), cost + closing * (prospect.cost - cost)
             if prospect.saving > 0 or max(answers, 1) < rules.least:
                 prospect.errors, prospect.cost = errors, cost
             if answers < WAITING_ROWS:  # those that are open have asked for their next answer

@@ -38,15 +38,17 @@ class Pace(Record):
     awaited: int
     events: int
     reprice_at: int
-    between_batches: bool
     spend: float
     allowance: float  # what that spend has given the tasks so far, less what they took
+    priced_allowance: float  # when the price was last set
     errors: Forecast
     cost: Forecast
     steps: Moments  # the log-odds of recent answers
     unassisted: float  # recent tasks that began with an answer,
     assisted: Annotated[Array[Float32], ODDS_BINS]  # and those that began with predictions, by their odds
     waiting: Annotated[Array[Int32], WAITING_ROWS, ODDS_BINS]  # open tasks, by answers and odds
+    asked: Annotated[Array[Float32], PLANNED_ANSWERS]  # recent tasks that wanted one more, by their answers,
+    ran_out: Annotated[Array[Float32], PLANNED_ANSWERS]  # and those that were closed without it
 
 
 class Prospect(Record):

@@ -75,17 +75,24 @@ def _certified(memory: Memory, label: int) -> Promise:
 
 def _whole_job(memory: Memory) -> Promise:
     state, target = memory.state, memory.rulebook.policy.target
-    labels, waiting = max(state.gauges["ledger"]["labels"][0], 1.0), int(state.pool["awaited"][0])
+    pace, labels = state.gauges["pace"][0], round(state.gauges["ledger"]["labels"][0])
+    waiting = int(state.pool["awaited"][0])
+    earlier = max(int(pace["tasks"] - pace["waiting"].sum()) - labels, 0)  # the counts can be ahead of the ledger
+    covers = round(labels / (labels + earlier), 4) if earlier else 1.0
+    left_out = f" The {earlier:,} labels that stopped without an expert_price are not covered." if earlier else ""
     needed = max(math.ceil(PROOF / max(1 - target, 1e-9)) - int(state.gauges["audit_log"]["returned"][0]), 0)
     if needed and target < 1:
         summary = f"Not shown yet: that takes {needed:,} more checks by experts."
-        return Promise(False, 0.0, 1.0, needed, False, summary)
+        return Promise(False, 0.0, covers, needed, False, summary + left_out)
+    if not labels:
+        return Promise(False, 0.0, covers, None, False, "Not shown yet: the job has no labels." + left_out)
     errors = _most_errors(state)
     done, now = (max(float(1 - wrong / labels), 0.0) for wrong in (errors, errors + waiting))
     holds = bool(state.controls["job_on_target"][0]) and now >= target
-    summary = f"{'Kept' if holds else 'Not shown now'}. Audits show that at least {_down(now)} of all labels are right"
+    which = f"the {labels:,} later labels" if earlier else "all labels"
+    summary = f"{'Kept' if holds else 'Not shown now'}. Audits show that at least {_down(now)} of {which} are right"
     summary += f", and {_down(done)} once experts have done the {waiting:,} that wait for them." if waiting else "."
-    return Promise(holds, round(now, 4), 1.0, 0 if holds else waiting or None, False, summary)
+    return Promise(holds, round(now, 4), covers, 0 if holds else waiting or None, False, summary + left_out)
 
 
 def _down(share: float) -> str:
