@@ -257,6 +257,14 @@ def test_a_task_whose_only_answer_was_retracted_gets_its_money_once():
     assert bought == pytest.approx(4000, rel=0.02)
 
 
+def test_an_untried_model_is_trusted_as_far_as_the_policy_says():
+    def confidence(**skills):
+        engine = Engine(Policy(labels=["a", "b"], worker_skills=skills))
+        return engine.observe(Prediction(task="t", label="a", confidence=0.999)).confidence
+
+    assert confidence() < 0.65 < confidence(model=0.8) < 0.8 < 0.9 < confidence(model=0.99)
+
+
 def test_a_fixed_spend_beats_the_majority_of_as_many_answers():
     run = simulate(Crowd(skill=0.75), 5000, 20)
     majority = (run.labels[:, :3].sum(axis=1) >= 2) == run.truth

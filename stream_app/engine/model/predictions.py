@@ -6,12 +6,13 @@ The fit is of all sources together, so it finds out a model that is overconfiden
 import math
 
 from stream_app.engine.compiled import kernel
-from stream_app.engine.model.calibration import credence
+from stream_app.engine.model.calibration import credence, log_odds
 from stream_app.engine.state.layout import NAT, ONE, PREDICTION, Entry, State, Task
 
 USUAL_WEIGHT, PRIOR_INFORMATION = 0.8, 5
 MOST_WEIGHT = 8.0
-# Until truths have tried a model, a prediction is worth this many nats at most, however sure it is.
+# Until truths have tried a model, a prediction is worth this many nats at most, however sure it is, or else as much
+# as an answer at the skill that the policy gives it.
 UNTRIED, NATS_PER_INFORMATION = 0.5, 0.4
 
 
@@ -20,7 +21,9 @@ def model_weight(state: State, prediction: Entry) -> float:
     counts = state.workers[prediction.worker]
     information = max(counts.information, 0) / ONE
     weight = (counts.weight / ONE + USUAL_WEIGHT * PRIOR_INFORMATION) / (information + PRIOR_INFORMATION)
-    most = (UNTRIED + NATS_PER_INFORMATION * information) * NAT / max(prediction.lead, 1)
+    stated = state.worker_rules[prediction.worker].skill
+    untried = max(log_odds(stated) + math.log(state.rules[0].labels - 1), UNTRIED) if stated else UNTRIED
+    most = (untried + NATS_PER_INFORMATION * information) * NAT / max(prediction.lead, 1)
     return float(min(max(weight, 0.0), MOST_WEIGHT, most))
 
 

@@ -36,6 +36,7 @@ FIRST_ERRORS, KNOWN_DOUBT = 0.85, 15.0  # the most at first; the expected errors
 # expert's, and falls to nothing by the time that the audits may hold so many errors.
 WARY_PRICE, WARY_ERRORS = 2.0, 15.0
 TRUSTED_ERRORS, TRUSTED_ANSWERS = 2.0, 50.0  # what the forecasts are worth against their record
+MOST_CORRECTION = 1.5  # more is no error of the forecast: what was learnt meanwhile has made open tasks dearer
 TRUSTED_OPEN = 3.0  # answers more for each open task, since a small change in their forecast would swamp the record
 
 
@@ -168,7 +169,7 @@ def _excess(state: State, outlook: Outlook, price: float, room_for_errors: float
         wary = WARY_PRICE * rules.expert_price * (1 - (1 - rules.target) * gauges.audit_log.returned / WARY_ERRORS)
         excess = min(_gap(room_for_errors, doubt * errors_per_doubt(state)), _gap(price, wary))
     waiting = open_tasks(state)
-    correction = _corrected(pace.cost, (TRUSTED_ANSWERS + TRUSTED_OPEN * waiting) * rules.price)
+    correction = min(_corrected(pace.cost, (TRUSTED_ANSWERS + TRUSTED_OPEN * waiting) * rules.price), MOST_CORRECTION)
     further, each = correction * max(outlook.open_cost - waiting * rules.price, 0.0), correction * outlook.new_cost
     if rules.spend:
         excess = max(excess, overspending(state, further, each))
