@@ -26,7 +26,7 @@ from .service import Service
 GOLD_SHARE = 0.05
 FIXED_OVERLAPS = (3, 5, 7)
 SIMULATED_TASKS = 4000
-CROWD = Crowd(skill=0.78, workers=60, classes=3)
+CROWD = Crowd(skill=0.78, workers=60, classes=3, bias=0.03)
 SPAMMERS = Shift("spammers", SIMULATED_TASKS // 2, 0.3)
 MODEL_CLARITY, MODEL_OVERCONFIDENCE = 1.5, 1.5
 MODEL_PRICE, ANSWER_PRICE, EXPERT_PRICE = 0.002, 0.05, 1.0

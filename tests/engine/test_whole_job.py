@@ -265,6 +265,12 @@ def test_an_untried_model_is_trusted_as_far_as_the_policy_says():
     assert confidence() < 0.65 < confidence(model=0.8) < 0.8 < 0.9 < confidence(model=0.99)
 
 
+def test_a_task_that_goes_from_a_model_to_an_expert_was_not_settled_by_the_model():
+    engine = Engine(Policy(labels=["a", "b"], expert_price=0.5))
+    assert engine.observe(Prediction(task="t", label="a")).reason == "escalated"
+    assert (engine.status().escalated, engine.status().settled_by_models) == (1, 0)
+
+
 def test_a_fixed_spend_beats_the_majority_of_as_many_answers():
     run = simulate(Crowd(skill=0.75), 5000, 20)
     majority = (run.labels[:, :3].sum(axis=1) >= 2) == run.truth

@@ -96,7 +96,8 @@ class Pool(Record):
     overlaps: Annotated[Array[int], OVERLAP_BINS]  # stopped tasks by their number of answers
     settled_answers: int  # the answers of stopped tasks
     escalated: int  # stopped tasks that were sent to an expert to decide
-    predicted: int  # stopped tasks whose label rests on models alone
+    predicted: int  # stopped tasks with a label and no answer
+    predicted_in_vain: int  # those of them that were escalated
     undecided: int  # stopped tasks with a label, whose number the service did not decide
     undecided_answers: int
     overrun: int  # those of them that got answers after their stop

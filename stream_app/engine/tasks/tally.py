@@ -30,6 +30,7 @@ def tally(state: State, task: Task, sign: int) -> None:
     pool.settled_answers += sign * task.answers
     pool.escalated += sign * (task.grade == ESCALATION)
     pool.predicted += sign * (task.label != NO_LABEL and not task.answers)
+    pool.predicted_in_vain += sign * (task.grade == ESCALATION and not task.answers)
     if task.ending != DECIDED and task.label != NO_LABEL:
         pool.undecided += sign
         pool.undecided_answers += sign * task.answers

@@ -120,7 +120,7 @@ def queue_status(memory: Memory, open_alerts: Iterable[Alert], events_per_second
         experts=experts,
         awaiting_expert=max(int(pool["awaited"]), 0),
         escalated=int(pool["escalated"]),
-        settled_by_models=int(pool["predicted"]),
+        settled_by_models=int(pool["predicted"] - pool["predicted_in_vain"]),
         answers_saved=saved,
         saving=_ratio(net, baseline * answer_price),
         money_saved=round(net, 6),
