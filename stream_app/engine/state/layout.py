@@ -353,6 +353,7 @@ class Rules(Record):
     tolerance: int
     is_whole: bool  # of a rubric: it has the task's money and state, and its parts have the labels
     is_part: bool
+    sharers: int  # the parts that one expert serves; 1 for a plain queue
     condition: int  # for a part that applies only after a certain label: the part that has that label; or -1
     first_label: int  # 1 for such a part, whose label 0 says that it does not apply
     promises: bool  # a rubric's promise is kept either by its whole or by its parts

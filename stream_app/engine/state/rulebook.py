@@ -35,11 +35,14 @@ def ratings_of(labels: list[str]) -> list[float]:
 class Rulebook:
     """One version of a queue's policy, or of one part of it."""
 
-    def __init__(self, policy: Policy, version: int, part: Part | None = None, promises: bool = True) -> None:
-        self.policy, self.version, self.part = policy, version, part
+    def __init__(
+        self, policy: Policy, version: int, part: Part | None = None, promises: bool = True, sharers: int = 1
+    ) -> None:
+        self.policy, self.version, self.part, self._sharers = policy, version, part, sharers
         # One price of an error for all parts can come only from the whole.
         as_one = policy.all_right or policy.spend_per_task is not None
-        self.parts = [Rulebook(own.policy, version, own, not as_one) for own in parts_of(policy)]
+        parts = parts_of(policy)
+        self.parts = [Rulebook(own.policy, version, own, not as_one, len(parts)) for own in parts]
         self.promises = as_one if self.parts else promises
         if self.parts:
             simple = {"labels": ["right", "wrong"], "label_targets": {}, "recall_targets": {}}
@@ -101,6 +104,7 @@ class Rulebook:
             "ordered": policy.ordered,
             "tolerance": policy.tolerance,
             "is_whole": bool(self.parts),
+            "sharers": self._sharers,
             "is_part": bool(self.part),
             "condition": self.part.condition[0] if self.part and self.part.condition else -1,
             "first_label": self.first_label,

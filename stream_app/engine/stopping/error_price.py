@@ -167,7 +167,7 @@ def _excess(state: State, outlook: Outlook, price: float, room_for_errors: float
     if rules.whole_job:
         doubt = _corrected(pace.errors, TRUSTED_ERRORS) * (outlook.open_errors + _horizon(state) * outlook.new_errors)
         wary = WARY_PRICE * rules.expert_price * (1 - (1 - rules.target) * gauges.audit_log.returned / WARY_ERRORS)
-        excess = min(_gap(room_for_errors, doubt * errors_per_doubt(state)), _gap(price, wary))
+        excess = min(_gap(room_for_errors, doubt * errors_per_doubt(state)), _gap(price, wary / rules.sharers))
     waiting = open_tasks(state)
     correction = min(_corrected(pace.cost, (TRUSTED_ANSWERS + TRUSTED_OPEN * waiting) * rules.price), MOST_CORRECTION)
     further, each = correction * max(outlook.open_cost - waiting * rules.price, 0.0), correction * outlook.new_cost
