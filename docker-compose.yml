@@ -1,4 +1,4 @@
-# One machine, with every port on loopback. docs/operations.md explains it.
+# One machine, with every port on loopback. docs/production.md explains it.
 name: minanswers
 
 x-minanswers: &minanswers

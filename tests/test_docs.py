@@ -50,6 +50,6 @@ def test_the_readme_lists_every_page():
 
 
 def test_every_field_of_a_policy_and_every_setting_is_described():
-    policies, operations = ((ROOT / "docs" / name).read_text() for name in ("policies.md", "operations.md"))
+    policies, operations = ((ROOT / "docs" / name).read_text() for name in ("policies.md", "production.md"))
     assert [name for name in Policy.model_fields if f"`{name}`" not in policies] == []
     assert [name for name in Settings.model_fields if f"`MINANSWERS_{name.upper()}`" not in operations] == []

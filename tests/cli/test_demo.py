@@ -20,6 +20,13 @@ def test_the_simulated_job_shows_each_source_the_saving_and_only_then_the_alert(
     assert all(int(row["worker"][1:]) >= 60 for row in shift["contributors"])
 
 
+def test_the_readme_shows_what_the_demo_prints(minanswers):
+    readme = (Path(__file__).parents[2] / "README.md").read_text()
+    shown = readme.partition("$ make demo\n")[2].partition("```")[0].splitlines()
+    assert len(shown) > 1
+    assert set(shown) <= set(map(str.rstrip, minanswers("demo").out.splitlines()))
+
+
 def test_a_recorded_task_is_closed_when_its_answers_run_out(minanswers):
     Path("answers.csv").write_text("task,worker,label\n1,a,cat\n1,b,cat\n2,a,dog\n")
     Path("truth.csv").write_text("task,label\n1,cat\n2,cat\n")
