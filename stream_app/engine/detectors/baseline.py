@@ -90,7 +90,7 @@ def common_move(baseline: Baseline) -> float:
 @kernel
 def set_accuracy(state: State, accuracy: float) -> None:
     """Kept above guessing, where agreement would say nothing."""
-    state.gauges[0].watch.baseline.accuracy = min(max(accuracy, 1 / state.rules[0].labels + 0.05), 0.98)
+    state.gauges[0].watch.baseline.accuracy = min(max(accuracy, 1 / state.rules[0].options + 0.05), 0.98)
 
 
 @kernel

@@ -46,7 +46,7 @@ def make_check(state: State, evidence: Evidence) -> Check:
     """Every worker is right with the same chance, and errs evenly: the one-coin model."""
     watch, count = state.gauges[0].watch, evidence.witness_count
     truth = evidence.before.truth + 0  # widened, as is the other reference
-    accuracy, others, slopes = watch.baseline.accuracy, state.rules[0].labels - 1, watch.slopes
+    accuracy, others, slopes = watch.baseline.accuracy, state.rules[0].options - 1, watch.slopes
     for place in range(len(slopes)):
         slopes[place] = 0.0
     if truth != NO_LABEL:

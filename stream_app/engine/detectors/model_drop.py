@@ -64,7 +64,7 @@ def _watched(state: State, worker: int) -> ModelWatch:
 @kernel
 def _note_confidence(state: State, worker: int, lead: int) -> None:
     model, standing = _watched(state, worker), state.worker_gauges[worker]
-    confidence = 1 / (1 + (state.rules[0].labels - 1) * math.exp(-(lead / NAT)))
+    confidence = 1 / (1 + (state.rules[0].options - 1) * math.exp(-(lead / NAT)))
     model.predictions += 1
     model.confidence += (confidence - model.confidence) / min(model.predictions, RECENT)
     fall = model.usual_confidence - model.confidence
@@ -94,7 +94,7 @@ def _check(state: State, worker: int, stratum: int, agreed: bool, gold: bool) ->
         test.began = watch.clock
         add(test.pool, 0.0, watch.residuals.weight, watch.residuals.total)
     test.checks, test.hits, test.expected = test.checks + 1, test.hits + agreed, test.expected + chance
-    move = -LOSS * max(chance - 1 / state.rules[0].labels, 0.0)
+    move = -LOSS * max(chance - 1 / state.rules[0].options, 0.0)
     gain = usual.weight / (usual.weight + TRUSTED_AFTER) * log_ratio(agreed, chance - mix_change(state), move)
     test.statistic += -gain if fallen else gain
     before, after = test.expected / test.checks, test.hits / test.checks

@@ -9,7 +9,7 @@ from stream_app.engine.detectors.records import TARGET_AT_RISK
 from stream_app.engine.model.scale import is_right
 from stream_app.engine.promise.audits import is_checked
 from stream_app.engine.promise.ledger import standard_error
-from stream_app.engine.promise.records import UNGRADED
+from stream_app.engine.promise.records import ESCALATION, UNGRADED
 from stream_app.engine.state.layout import ADAPTIVE, BASIS_POINTS, CUT_SHORT, State, Task
 
 WINDOW = 128  # audits; a full window is halved, so that a good past cannot hide a bad present
@@ -23,6 +23,7 @@ LEDGER_THRESHOLD = 3.0  # standard errors
 def count_audit(state: State, task: Task, sign: int) -> None:
     audits = state.gauges[0].audits
     fair = task.audit and task.drawn_from == UNGRADED and (task.ending != CUT_SHORT or task.spot_checked)
+    fair &= task.grade != ESCALATION
     if not (fair and is_checked(task)) or audits.count + sign < 0 or state.rules[0].spend:
         return
     audits.count += sign

@@ -89,7 +89,7 @@ def _credence(answers: float, scale: float, discount: float) -> float:
 def weigh_guessing(state: State, coherence: float) -> None:
     """A CUSUM over the answers as they come: where workers guess, one's answer does not help to predict another's."""
     controls = state.controls[0]
-    guess = 1 / state.rules[0].labels
+    guess = 1 / state.rules[0].options
     asked = min(max(ASKED_AT_GUESSING - ASKED_SLOPE * (pool_skill(state) - guess) / (1 - guess), LEAST_ASKED), 1.0)
     coherence = 1 + asked * (coherence - 1)
     controls.guessing = min(max(controls.guessing - math.log(coherence), 0.0), MOST_GUESSING)

@@ -27,7 +27,7 @@ def type_effect(state: State, task_type: int, pool: float) -> tuple[float, float
 
     Returns pull and towards.
     """
-    skill, guess = type_skill(state, task_type, pool), 1 / state.rules[0].labels
+    skill, guess = type_skill(state, task_type, pool), 1 / state.rules[0].options
     if skill >= pool:
         return (skill - pool) / (1 - pool), 1.0
     return (pool - skill) / (pool - min(guess, skill)), min(guess, skill)

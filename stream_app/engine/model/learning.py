@@ -38,6 +38,8 @@ def teach(state: State, task: Task, sign: int) -> None:
     Open tasks teach too: those whose workers agree stop first, and would flatter the crowd.
     """
     checked = task.reason != MORE_NEEDED and task.truth != NO_LABEL and task.label != NO_LABEL
+    # Stray replies to a question that was rightly left out are no label that turned out wrong.
+    checked &= task.truth >= state.rules[0].first_label or task.proposed != NO_LABEL
     if sign > 0:
         if checked:
             _check(state, task, sign)
@@ -66,7 +68,7 @@ def _plan(state: State, task: Task) -> None:
     agreed = task.answers + (task.predictions > 0) > 1 and task.truth == NO_LABEL
     _weigh_consensus(state, first, task.likeliest, agreed * task.likeliest_chance)
     _weigh_consensus(state, second, task.runner_up, agreed * task.runner_up_chance)
-    if task.truth != NO_LABEL:
+    if task.truth >= state.rules[0].first_label:
         first.label, first.workers, first.pool = task.truth, ONE, ONE
         first.share = ONE if task.answers else 0  # gold that waits for answers may be any mix of labels
 

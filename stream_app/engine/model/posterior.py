@@ -26,7 +26,7 @@ def _label_share(state: State, label: int, skill: float) -> float:
     It leads the others by much only if workers recognise the label. Consensus would otherwise give a weak crowd's tasks
     to the commonest label, and so make it commoner still.
     """
-    labels, prior = state.rules[0].labels, ONE * SHARE_STRENGTH
+    labels, prior = state.rules[0].options, ONE * SHARE_STRENGTH
     share = (state.pool_labels[label].taught + prior) / (state.pool[0].taught + prior * labels)
     trust = (max(skill * labels - 1, 0.0) / (labels - 1) / CLEAR_EDGE) ** 3
     if trust >= 1:
@@ -37,14 +37,17 @@ def _label_share(state: State, label: int, skill: float) -> float:
 
 @kernel
 def weigh_answers(state: State, task: Task) -> None:
-    """Fill the scratch array with each label's posterior and votes, and note the two likeliest on the task."""
+    """Fill the scratch array with each label's posterior and votes, and note the two likeliest on the task.
+
+    A question with a condition is weighed as if it applied, which its own replies can neither show nor refute.
+    """
     scratch, pool, shares = state.scratch, pool_skill(state), 0.0
-    for label in range(state.rules[0].labels):
+    for label in range(state.rules[0].first_label, state.rules[0].labels):
         scratch[label].votes, scratch[label].excess = 0, 0.0
         scratch[label].ease = class_ease(state, label, pool)
         scratch[label].share = _label_share(state, label, shifted(pool, scratch[label].ease))
         shares += scratch[label].share
-    for label in range(state.rules[0].labels):
+    for label in range(state.rules[0].first_label, state.rules[0].labels):
         scratch[label].posterior = scratch[label].share = scratch[label].share / shares
     pull, towards = type_effect(state, task.type, pool)
     row, answers = task.first, 0
@@ -67,7 +70,7 @@ def weigh_answers(state: State, task: Task) -> None:
 def _weigh(state: State, worker: int, answer: int, pull: float, towards: float, is_last: bool) -> None:
     scratch, labels, overall = state.scratch, state.rules[0].labels, worker_skill(state, worker)
     rivals = rivals_after = own = own_likelihood = alone = 0.0
-    for truth in range(labels):
+    for truth in range(state.rules[0].first_label, labels):
         skill = class_skill(state, worker, truth, shifted(overall, scratch[truth].ease))
         skill += pull * (towards - skill)
         likelihood = skill if truth == answer else (1 - skill) * error_share(state, worker, truth, answer)
@@ -88,10 +91,10 @@ def _weigh(state: State, worker: int, answer: int, pull: float, towards: float, 
 def _fold(state: State) -> None:
     """Scale the posterior to its leader. A label that fell to zero could never come back."""
     scratch, top = state.scratch, -math.inf
-    for label in range(state.rules[0].labels):
+    for label in range(state.rules[0].first_label, state.rules[0].labels):
         scratch[label].excess += math.log(scratch[label].posterior)
         top = max(top, scratch[label].excess)
-    for label in range(state.rules[0].labels):
+    for label in range(state.rules[0].first_label, state.rules[0].labels):
         depth = top - scratch[label].excess
         scratch[label].posterior, scratch[label].excess = math.exp(-min(depth, DEEPEST)), min(DEEPEST - depth, 0.0)
 
@@ -99,11 +102,11 @@ def _fold(state: State) -> None:
 @inlined_kernel
 def error_share(state: State, worker: int, truth: int, answer: int) -> float:
     """Of this worker's wrong answers under this truth, the share that is this answer."""
-    labels = state.rules[0].labels
+    labels = state.rules[0].options
     if labels == 2:
         return 1.0
     counts, slot = state.pool_labels[truth], answer % CONFUSION_BINS
-    sharing, prior = _sharing(labels, truth, slot, CONFUSION_BINS), ONE * CONFUSION_STRENGTH
+    sharing, prior = _sharing(state, truth, slot, CONFUSION_BINS), ONE * CONFUSION_STRENGTH
     even = (labels - 1) * nearness(state, truth, answer) if state.rules[0].ordered else 1.0
     usual = (counts.confused_with[slot] / sharing + prior * even) / (counts.confusions + prior * (labels - 1.0))
     if state.rules[0].ordered:
@@ -121,29 +124,30 @@ def error_share(state: State, worker: int, truth: int, answer: int) -> float:
     for other in range(HABIT_BINS):
         wrong += max(own.confused_with[other], 0)  # a lesson from before a fade or an upgrade takes back too much
     return float(
-        (max(own.confused_with[slot], 0) / _sharing(labels, truth, slot, HABIT_BINS) + prior * habit) / (wrong + prior)
+        (max(own.confused_with[slot], 0) / _sharing(state, truth, slot, HABIT_BINS) + prior * habit) / (wrong + prior)
     )
 
 
 @inlined_kernel
-def _sharing(labels: int, truth: int, slot: int, bins: int) -> int:
+def _sharing(state: State, truth: int, slot: int, bins: int) -> int:
     """The wrong labels that fall into this bin."""
-    return (labels - 1 - slot) // bins + (truth % bins != slot)
+    rules = state.rules[0]
+    return int(max((rules.labels - 1 - slot) // bins + (truth % bins != slot) - (slot < rules.first_label), 1))
 
 
 @kernel
 def _rank(state: State, task: Task) -> None:
     """Of labels that are equally likely, the first comes first."""
-    scratch, labels = state.scratch, state.rules[0].labels
-    first, second, total = 0, 1, scratch[0].posterior
-    for label in range(1, labels):
+    scratch, lowest, labels = state.scratch, state.rules[0].first_label, state.rules[0].labels
+    first, second, total = lowest, lowest + 1, scratch[lowest].posterior
+    for label in range(lowest + 1, labels):
         total += scratch[label].posterior
         if beats(scratch[label].posterior, scratch[first].posterior):
             first, second = label, first
         elif beats(scratch[label].posterior, scratch[second].posterior):
             second = label
     task.leeway = 2**30
-    for label in range(labels):
+    for label in range(lowest, labels):
         scratch[label].posterior /= total
         if label != first:
             by_odds = (DEEPEST * (scratch[label].excess < 0) - scratch[label].excess - SAFE_LEAD) / GREATEST_STEP

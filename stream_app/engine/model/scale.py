@@ -24,8 +24,8 @@ def mirrored(state: State, label: int) -> int:
 @kernel
 def _room(state: State, truth: int) -> tuple[float, float]:
     """The weight of the errors below the truth, and of those above."""
-    above = state.rules[0].labels - 1 - truth
-    return (1 - math.pow(DECAY, truth)) / (1 - DECAY), (1 - math.pow(DECAY, above)) / (1 - DECAY)
+    below, above = truth - state.rules[0].first_label, state.rules[0].labels - 1 - truth
+    return (1 - math.pow(DECAY, below)) / (1 - DECAY), (1 - math.pow(DECAY, above)) / (1 - DECAY)
 
 
 @kernel

@@ -10,13 +10,13 @@ import numpy as np
 
 from stream_app.engine.batch import Claim, claim_of, struct_of
 from stream_app.engine.record import Table
-from stream_app.engine.rubric.records import CERTIFIED, IDLE, OPEN, SILENT, Finding, Reply
+from stream_app.engine.rubric.records import CERTIFIED, DOES_NOT_APPLY, IDLE, OPEN, SILENT, Finding, Reply
 from stream_app.engine.state.layout import NO_LABEL
 from stream_app.engine.state.rulebook import Rulebook, unknown
 from stream_app.errors import InputError
 from stream_app.events import EventFields
 from stream_app.parts import NO, YES
-from stream_app.policy import label_key
+from stream_app.policy import NOT_APPLICABLE, label_key
 
 _pack_reply = struct_of(Reply.dtype).pack
 _SILENCE = _pack_reply(SILENT, 0, 0, 0, False)
@@ -37,7 +37,7 @@ class Asked:
 
     def __post_init__(self) -> None:
         codes, hidden = self.rulebook.exact_codes, self.rulebook.first_label
-        self.rows = {label: _pack_reply(code, 0, 0, 0, False) for label, code in codes.items() if code >= hidden}
+        self.rows = {label: _pack_reply(code, 0, 0, 0, False) for label, code in codes.items()}
         self.labels = [None] * hidden + self.rulebook.labels[hidden:]
 
     def place_of(self, tick: str) -> int:
@@ -116,9 +116,9 @@ class Form:
         if by_chance and not isinstance(said, dict):
             raise InputError("probabilities: a number for each label is wanted here")
         if not asked.ticks:
+            if asked.rulebook.first_label and DOES_NOT_APPLY in map(asked.rulebook.code, said if by_chance else [said]):
+                raise unknown("label", NOT_APPLICABLE, list(asked.rows))
             claim = claim_of(asked.rulebook, event | {"probabilities" if by_chance else "label": said})
-            if claim[0] == 0 == asked.rulebook.first_label - 1 and not by_chance:
-                raise unknown("label", said, list(asked.rows))
             rows[asked.first] = _pack_reply(*claim)
             return
         places = slice(asked.first, asked.first + len(asked.ticks))

@@ -2,16 +2,18 @@
 
 from stream_app.engine.by_reference import get
 from stream_app.engine.compiled import kernel
-from stream_app.engine.promise.conclusion import Referral, forget_stop, is_drawn, refer
+from stream_app.engine.promise.conclusion import Referral, can_pay_expert, forget_stop, is_drawn, refer
 from stream_app.engine.promise.records import ESCALATION
 from stream_app.engine.record import Array, Table
-from stream_app.engine.rubric.conditions import implied_truth, label_of, mark_applying
+from stream_app.engine.rubric.conditions import implied_truth, label_of, mark_applying, secure_condition
 from stream_app.engine.rubric.records import SILENT, Reply
-from stream_app.engine.rubric.stopping import joint_reason, judge_parts, refer_parts, verdict, weigh_parts
+from stream_app.engine.rubric.stopping import has_gap, joint_reason, judge_parts, refer_parts, verdict, weigh_parts
 from stream_app.engine.state.layout import (
     ANSWER,
     CLOSE,
     CLOSED,
+    CROWD,
+    EXPERTS,
     MORE_NEEDED,
     NO_LABEL,
     PREDICTION,
@@ -84,8 +86,9 @@ def step_together(
     entry = apply_event(whole, task, event, kind, delivery, replaced, own)
     if outdated:
         entry.time = time
-    if kind == ANSWER and added and event.has_paid and not own.bought:
-        own.paid, task.spent = event.paid, task.spent + event.paid
+    if added and event.has_paid and not (own.bought or own.paid):
+        own.source, own.paid = EXPERTS if kind == TRUTH else CROWD, event.paid
+        task.spent += event.paid
         book(whole.pool[0], own)
     _decide(whole, parts, opens, event, evidence)
     contribute(whole, task, 1)
@@ -108,7 +111,10 @@ def _step_parts(
     changed = added = False
     for place in range(len(parts)):
         part, reply = get(parts, place, whole), replies[place]
-        task, event.label = part.tasks[event.task], reply.label
+        task, event.label, condition = part.tasks[event.task], reply.label, part.rules[0].condition
+        if condition >= 0 and evidence[condition].changed and part.rules[0].promises:
+            earlier = get(parts, condition, whole)
+            secure_condition(part, earlier, opens[place], earlier.tasks[event.task])
         if kind == TRUTH:
             event.label = implied_truth(whole, parts, opens, place, event.task, int(reply.label))
         elif kind in (RETRACT, REOPEN) and task.revision:
@@ -146,6 +152,8 @@ def _decide(whole: State, parts: Table, opens: Table, event: Event, evidence: Ar
         task.truth = verdict(whole, parts, row)
     if task.label != NO_LABEL:
         task.reason = joint_reason(whole, parts, row)
+        if not task.audit and has_gap(whole, parts, opens, row) and can_pay_expert(whole):
+            task.audit, task.grade = True, ESCALATION
     follow_expert(task)
 
 

@@ -11,10 +11,9 @@ from stream_app.engine.by_reference import room_for
 from stream_app.engine.record import Table
 from stream_app.engine.rubric.form import Form
 from stream_app.engine.rubric.records import Finding, Reply
-from stream_app.engine.rubric.runs import decide_together, place_part, report_all_parts
+from stream_app.engine.rubric.runs import decide_together, place_part, report_together
 from stream_app.engine.state.layout import NO_LABEL, REASONS, Evidence, Outcome, State
 from stream_app.engine.state.memory import Memory
-from stream_app.engine.tasks.lifecycle import report_all
 from stream_app.events import Decision, EventFields
 
 _NO_CLAIM = NO_LABEL, 0, 0, 0, False
@@ -81,8 +80,7 @@ class Rubric:
     def report(self, first: int, count: int) -> tuple[Table, Table]:
         """The outcomes and findings of these rows of tasks, as they stand."""
         outcomes, findings = np.empty(count, Outcome.dtype), np.empty((count, len(self.whole.parts)), Finding.dtype)
-        report_all(self.whole.state, outcomes, first)
-        report_all_parts(*self.for_kernels(), findings, first)
+        report_together(*self.for_kernels(), outcomes, findings, first)
         return outcomes, findings
 
     def decisions(

@@ -16,6 +16,7 @@ from stream_app.engine.state.layout import (
     DISPUTED,
     MORE_NEEDED,
     NO_LABEL,
+    RULE_MET,
     TARGET_MET,
     UNVERIFIED,
     State,
@@ -115,6 +116,18 @@ def is_delivered(task: Task) -> bool:
 
 
 @kernel
+def has_gap(whole: State, parts: Table, opens: Table, row: int) -> bool:
+    """Whether a truth shows that a part applies, which the crowd left out and which has no truth of its own."""
+    for place in range(len(parts)):
+        part = get(parts, place, whole)
+        if part.rules[0].condition >= 0 and truth_of(part.tasks[row]) == NO_LABEL and not is_delivered(part.tasks[row]):
+            condition = truth_of(get(parts, part.rules[0].condition, whole).tasks[row])
+            if condition != NO_LABEL and opens[place, condition]:
+                return True
+    return False
+
+
+@kernel
 def joint_reason(whole: State, parts: Table, row: int) -> int:
     """Of a task that has stopped: the first part's that says more than that a certificate is lacking."""
     task, joint = whole.tasks[row], TARGET_MET
@@ -123,9 +136,9 @@ def joint_reason(whole: State, parts: Table, row: int) -> int:
     for place in range(len(parts)):
         part = get(parts, place, whole)
         if part.progress[0].applies:
-            lacking = DISPUTED if task.reason in (TARGET_MET, UNVERIFIED) else task.reason
+            lacking = DISPUTED if task.reason in (TARGET_MET, UNVERIFIED, RULE_MET) else task.reason
             reason = part.tasks[row].reason if is_delivered(part.tasks[row]) else lacking
-            if joint == TARGET_MET or (joint == UNVERIFIED and reason != TARGET_MET):
+            if joint == TARGET_MET or (joint in (UNVERIFIED, RULE_MET) and reason != TARGET_MET):
                 joint = reason
     return joint
 

@@ -243,6 +243,7 @@ class StoredTask(Record):
     rating: UInt16  # on a scale: the expected one, as a share of the way from the lowest to the highest
     ready: Int8  # for a part of a rubric: the reason for which it would stop alone, and whether its label is clear
     clear: bool
+    consulted: bool  # the expert whom it asked for has been paid
 
 
 _OUTLIVES = ["revision", "policy_version", "answers", "truth", "reason", "label", "confidence", "audit"]
@@ -348,6 +349,7 @@ class Rules(Record):
     version: int
     rule: int
     labels: int
+    options: int  # the labels that a worker can give
     choices: float  # a guess is right once in so many times
     ordered: bool
     tolerance: int
@@ -355,7 +357,7 @@ class Rules(Record):
     is_part: bool
     sharers: int  # the parts that one expert serves; 1 for a plain queue
     condition: int  # for a part that applies only after a certain label: the part that has that label; or -1
-    first_label: int  # 1 for such a part, whose label 0 says that it does not apply
+    first_label: int  # 1 for such a part, whose label 0 is the truth that it does not apply
     promises: bool  # a rubric's promise is kept either by its whole or by its parts
     target: float
     least: int

@@ -51,7 +51,7 @@ class Rulebook:
         self.all_labels: int = len(policy.labels) + sum(own.all_labels for own in self.parts)
         self.first_label = int(bool(part and part.condition))
         self.codes = {spelt: code for code, label in enumerate(policy.labels) for spelt in (label, label_key(label))}
-        self.exact_codes = {label: code for code, label in enumerate(policy.labels)}
+        self.exact_codes = {label: code for code, label in enumerate(policy.labels) if code >= self.first_label}
         self.labels: list[str | None] = [*policy.labels, None]  # so that NO_LABEL indexes None
         self.blocked = frozenset(policy.blocked)
         self.rules = self._rules(policy)
@@ -67,7 +67,7 @@ class Rulebook:
             ratings = np.array(ratings_of(policy.labels[self.first_label :]))
             self.label_rules["rating"][self.first_label :] = (ratings - ratings.min()) / np.ptp(ratings)
         binomial = policy.rule == "binomial"
-        skills = least_skills(len(policy.labels), policy.target, policy.bias, policy.max_answers) if binomial else ()
+        skills = least_skills(len(self.exact_codes), policy.target, policy.bias, policy.max_answers) if binomial else ()
         self.least_skills = cast(Array[float], np.array(skills, float))
 
     def code(self, label: object) -> int:
@@ -77,7 +77,7 @@ class Rulebook:
             raise InputError("label: one label is wanted here. A list needs multiple = true, and an object questions")
         code = self.codes.get(label)
         if code is None and (code := self.codes.get(label_key(label))) is None:
-            raise unknown("label", label, self.choices[self.first_label :])
+            raise unknown("label", label, list(self.exact_codes))
         return code
 
     @cached_property
@@ -90,7 +90,7 @@ class Rulebook:
         return code if code < self.first_label else self.first_label + len(self.choices) - 1 - code
 
     def _rules(self, policy: Policy) -> Array[layout.Rules]:
-        guess = 1 / len(policy.labels)
+        guess = 1 / (options := len(self.exact_codes))
         for_answers = (policy.task_budget or math.inf) - (policy.expert_price or 0)  # any task may need an expert
         affordable = self._answers_within(for_answers)
         whole_job = policy.is_whole_job and self.promises
@@ -100,7 +100,8 @@ class Rulebook:
             "version": self.version,
             "rule": layout.RULE_NAMES.index(policy.rule),
             "labels": len(policy.labels),
-            "choices": max(len(policy.labels) / (2 * policy.tolerance + 1), 2),
+            "options": options,
+            "choices": max(options / (2 * policy.tolerance + 1), 2),
             "ordered": policy.ordered,
             "tolerance": policy.tolerance,
             "is_whole": bool(self.parts),

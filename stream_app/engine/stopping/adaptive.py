@@ -39,7 +39,7 @@ def is_probe(state: State, task: Task) -> bool:
 def adaptive_need(state: State, task: Task, tied: bool) -> tuple[int, int, int]:
     """The fewest further answers that could settle the task, how many are expected, and the reason if that is none."""
     rules, skill = state.rules[0], type_skill(state, task.type, pool_skill(state))
-    step, by_price = gain(skill, rules.labels), rules.whole_job or rules.spend > 0
+    step, by_price = gain(skill, rules.options), rules.whole_job or rules.spend > 0
     missing = (odds_worth_reaching(state, task) if by_price else _enough(state, task)) - task.odds
     if not by_price and _is_hopeless(state, task, missing, skill):
         return max(FAIR_TRY - task.answers, 0), OUT_OF_REACH, UNREACHABLE
@@ -118,12 +118,12 @@ def _is_hopeless(state: State, task: Task, missing: float, skill: float) -> bool
     """Whether the answers that are left are expected to fall short."""
     rules = state.rules[0]
     left = max(max(rules.cap, HORIZON) - task.answers, 0)
-    return bool(missing > left * drift(skill, rules.labels) and state.pool[0].seen >= EVIDENCE)
+    return bool(missing > left * drift(skill, rules.options) and state.pool[0].seen >= EVIDENCE)
 
 
 @kernel
 def _top_gain(state: State) -> float:
-    top, labels = state.controls[0].top_skill, state.rules[0].labels
+    top, labels = state.controls[0].top_skill, state.rules[0].options
     return gain(top, labels) if top > 1 / labels else 0.0
 
 

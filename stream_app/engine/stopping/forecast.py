@@ -27,7 +27,7 @@ def drift(skill: float, labels: int) -> float:
 def expected_answers(state: State, task: Task, goal: float, skill: float) -> int:
     """Further answers until the log-odds reach `goal`, by Wald's identity, corrected by what past tasks took."""
     rules, pool = state.rules[0], state.pool[0]
-    expected = max((_headway(goal) - _headway(task.odds)) / drift(skill, rules.labels), 1.0)
+    expected = max((_headway(goal) - _headway(task.odds)) / drift(skill, rules.options), 1.0)
     if task.answers == 1:
         task.forecast = round(HUNDREDTHS * min(expected, rules.cap - 1))
     corrected = expected * (pool.taken + TRUST) / (pool.forecast + TRUST)

@@ -104,7 +104,7 @@ def look_ahead(state: State, error_price: float) -> Outlook:
 @kernel
 def _lay_out_steps(state: State) -> None:
     rules, steps = state.rules[0], state.gauges[0].pace.steps
-    cold, count = gain(rules.skill, rules.labels), steps.count + COLD_ANSWERS
+    cold, count = gain(rules.skill, rules.options), steps.count + COLD_ANSWERS
     mean = (steps.total + COLD_ANSWERS * cold) / count
     spread = math.sqrt(max((steps.squares + COLD_ANSWERS * 1.2 * cold * cold) / count - mean * mean, 0.0))
     mean *= 1 + CURIOUS_TASKS / (CURIOUS_TASKS + state.gauges[0].pace.tasks) * rules.whole_job

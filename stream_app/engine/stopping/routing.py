@@ -45,9 +45,9 @@ def _is_worth(state: State, worker: int, own_merit: float) -> bool:
 @entry_point
 def merit(state: State, worker: int) -> float:
     """Skill above the pool's. Each class counts the same, so always giving the commonest label earns nothing."""
-    pool, overall, labels = pool_skill(state), worker_skill(state, worker), state.rules[0].labels
+    pool, overall, labels = pool_skill(state), worker_skill(state, worker), state.rules[0].options
     own = usual = -1.0  # above a guess
-    for label in range(labels):
+    for label in range(state.rules[0].first_label, state.rules[0].labels):
         ease = class_ease(state, label, pool)
         own += class_skill(state, worker, label, shifted(overall, ease))
         usual += shifted(pool, ease)

@@ -30,8 +30,8 @@ def pay(state: State, task: Task, event: Event, evidence: Evidence) -> None:
         price = own_price if state.worker_rules[event.worker].priced else rules.price
     elif evidence.kind == PREDICTION:
         source, price = MODELS, own_price
-    elif evidence.kind == TRUTH and task.truth == NO_LABEL and not evidence.replaces:
-        source, price = EXPERTS, rules.expert_price * task.audit
+    elif evidence.kind == TRUTH and task.truth == NO_LABEL and (not evidence.replaces or task.audit > task.consulted):
+        source, price, task.consulted = EXPERTS, rules.expert_price * task.audit, task.audit
         state.pool[0].experts += task.audit
         if task.audit and not (rules.expert_price or event.has_paid):
             source, price = ASSUMED, EXPERT_ANSWERS * rules.price

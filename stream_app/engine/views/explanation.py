@@ -133,7 +133,7 @@ def _explain_question(memory: Memory, row: int, decision: Decision, policy: Poli
     truth, crowd_label, right = labels[stored["truth"]], labels[given], counts_as_right(memory, given, stored["truth"])
     own_targets = (target for label, target in policy.label_targets.items() if code(label) == stored["label"])
     target = next(own_targets, policy.target)
-    steps = list(_steps(memory, row, len(policy.labels)))
+    steps = list(_steps(memory, row, len(policy.labels) - memory.rulebook.first_label))
     if memory.rulebook.promises:
         why = _why(_as_judged(memory, row, decision), policy, target, float(stored["confidence"]))
         if decision.action == "stop" and not memory.whole and (passed := _passed_target(steps, target)):
@@ -251,7 +251,7 @@ def _probabilities(memory: Memory, row: int, decision: Decision) -> dict[str, fl
     chances = around_confidence(
         memory.state.scratch["posterior"][None, : len(labels)], own, np.array([decision.confidence])
     )
-    return dict(zip(labels, chances[0].tolist(), strict=True))
+    return dict([*zip(labels, chances[0].tolist(), strict=True)][memory.rulebook.first_label :])
 
 
 @entry_point

@@ -119,13 +119,13 @@ def _confusion(memory: Memory, row: int) -> dict[str, dict[str, float]]:
     if memory.parts:
         rows = [item for part in memory.parts for item in _confusion(part, row).items()]
         return dict(sorted(rows, key=lambda item: item[1][item[0]])[:MOST_TRUTHS])
-    labels = memory.rulebook.full_labels
-    truths = np.arange(memory.rulebook.first_label, len(labels))
-    if len(labels) > MOST_TRUTHS:
-        truths = np.argsort(-memory.state.worker_labels["seen"][row], kind="stable")[:MOST_TRUTHS]
-    chances = np.empty((len(truths), len(labels)))
+    labels, first = memory.rulebook.full_labels, memory.rulebook.first_label
+    truths = np.arange(first, len(labels))
+    if len(truths) > MOST_TRUTHS:
+        truths = truths[np.argsort(-memory.state.worker_labels["seen"][row, first:], kind="stable")[:MOST_TRUTHS]]
+    chances = np.zeros((len(truths), len(labels)))
     _fill_confusion(memory.state, row, truths, chances)
-    likeliest = np.argsort(-chances, kind="stable")[:, :MOST_ANSWERS].tolist()
+    likeliest = (np.argsort(-chances[:, first:], kind="stable")[:, :MOST_ANSWERS] + first).tolist()
     return {
         labels[truth]: {labels[answer]: round(cells[answer], 3) for answer in (truth, *answers)}
         for truth, answers, cells in zip(truths.tolist(), likeliest, chances.tolist(), strict=True)
@@ -154,7 +154,7 @@ def _fill_confusion(state: State, worker: int, truths: Table, chances: Table) ->
     pool, overall = pool_skill(state), worker_skill(state, worker)
     for row in range(len(truths)):
         truth, total = truths[row], 0.0
-        for answer in range(state.rules[0].labels):
+        for answer in range(state.rules[0].first_label, state.rules[0].labels):
             chances[row, answer] = 0.0 if answer == truth else error_share(state, worker, truth, answer)
             total += chances[row, answer]
         skill = class_skill(state, worker, truth, shifted(overall, class_ease(state, truth, pool)))

@@ -103,6 +103,55 @@ def test_an_expert_is_paid_once_and_waited_for_until_every_question_has_its_trut
     assert engine.status().spent_on == {"models": 0, "crowd": 1, "experts": 3}
 
 
+@pytest.mark.parametrize(("paid", "cost"), [(None, 3), (7, 7)])
+def test_gold_for_one_question_does_not_make_the_expert_free(paid, cost):
+    engine = Engine(Policy(questions=TWO.questions, expert_price=3, target=0.999, max_answers=1))
+    engine.observe(Truth(task="t", label={"a": "y"}))
+    assert say(engine, "ann", {"a": "x", "b": "x"}).reason == "escalated"
+    for label in ({"a": "x"}, {"b": "x"}):
+        engine.observe(Truth(task="t", label=label, paid=paid if "a" in label else None))
+    assert engine.status().spent_on["experts"] == cost
+
+
+def test_a_second_experts_stated_pay_is_booked():
+    engine = Engine(TWO)
+    for label in ({"a": "x"}, {"b": "x"}, {"b": "y"}):
+        engine.observe(Truth(task="t", label=label, paid=2))
+    assert engine.status().spent_on["experts"] == 4
+
+
+def test_a_question_that_only_a_truth_brings_in_goes_to_an_expert():
+    engine = Engine(REVIEW.revised(max_answers=1, spot_checks=0, audit_share=0))
+    engine.observe(Truth(task="t", label={"spam": "yes"}))
+    stop = say(engine, "ann", {"spam": "no", "topics": [], "stars": 3})
+    assert (stop.reason, stop.audit, stop.label["kind"], stop.confidence) == ("escalated", True, None, 0)
+    last = engine.observe(Truth(task="t", label={"kind": "ad", "topics": [], "stars": 3}))
+    assert (last.reason, last.audit, last.label["kind"]) == ("target_met", False, "ad")
+
+
+def test_a_truth_for_one_question_takes_its_doubt_out_of_the_tasks():
+    engine = Engine(TWO)
+    say(engine, "ann", {"a": "x", "b": "x"})
+    engine.observe(Close(task="t"))
+    decision = engine.observe(Truth(task="t", label={"a": "y"}))
+    assert decision.confidence == decision.confidences["b"] < 1
+
+
+def test_a_task_that_is_closed_with_a_question_unanswered_has_not_met_its_rule():
+    engine = Engine(TWO)
+    for worker in ("ann", "bob"):
+        say(engine, worker, {"a": "x"})
+    assert engine.observe(Close(task="t")).reason == "closed"
+
+
+def test_a_question_that_is_added_later_is_not_certified():
+    engine = Engine(Policy(questions=TWO.questions, expert_price=3, target=0.999, max_answers=1))
+    say(engine, "ann", {"a": "x", "b": "x"})
+    engine.observe(Truth(task="t", label={"a": "x", "b": "x"}))
+    engine.policy = engine.policy.revised(questions=TWO.questions | {"c": TWO.questions["a"]})
+    assert engine.explain("t").decision.certified == ["a", "b"]
+
+
 def test_predictions_give_each_label_its_own_probability():
     decision = Engine(PETS).observe(Prediction(task="t", probabilities={"cat": 0.9, "owl": 0.8}))
     assert decision.label == ["cat", "owl"]
@@ -124,6 +173,7 @@ def test_predictions_give_each_label_its_own_probability():
         (REVIEW, Answer(task="t", label={"spam": "no", "tone": "rude"}), "unknown question 'tone'"),
         (REVIEW, Answer(task="t", label={"spam": ["no"]}), "question 'spam': label: one label"),
         (REVIEW, Answer(task="t", label={"kind": "(does not apply)"}), "unknown label"),
+        (REVIEW, Prediction(task="t", probabilities={"kind": {"(does not apply)": 0.9}}), "unknown label"),
         (REVIEW, Answer(task="t", label={"spam": "no"}, swapped=["spam"]), "'spam' is not ordered"),
         (REVIEW, Prediction(task="t", probabilities={"spam": 0.5}), "a number for each label"),
     ],
