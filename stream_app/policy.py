@@ -15,6 +15,7 @@ from stream_app.toml_files import read_toml
 
 MAX_LABELS = 1000
 MAX_QUESTIONS = 200  # each label of a question that takes several counts as one
+MAX_RUBRIC_LABELS = 2000  # over all questions: every worker has a row for each
 MAX_STEPS = 101  # of an ordered scale
 MAX_CAP = 200
 NOT_APPLICABLE = "(does not apply)"
@@ -197,6 +198,8 @@ class Policy(_Choices):
                 f"there are {count} questions, and the limit is {MAX_QUESTIONS}. "
                 "With multiple = true, each label counts as one"
             )
+        if (count := sum(len(one.labels) for one in self._asked)) > MAX_RUBRIC_LABELS:
+            raise ValueError(f"the questions have {count} labels in all, and the limit is {MAX_RUBRIC_LABELS}")
         if self.rule == "k_of_n":
             raise ValueError("the rule k_of_n is for one label out of a list")
         own_targets = any(one.label_targets for one in self._asked) or any(q.target for q in self.questions.values())

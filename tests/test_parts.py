@@ -21,6 +21,7 @@ XY = {"labels": ["x", "y"]}
         ({"labels": [1, 2, 3], "ordered": True, "tolerance": 1}, "a guess already reaches"),
         ({"labels": list(range(201)), "multiple": True}, "201 questions, and the limit is 200"),
         ({"questions": dict.fromkeys(range(201), XY)}, "201 questions, and the limit is 200"),
+        ({"questions": {name: {"labels": list(range(700))} for name in "abc"}}, "2100 labels in all"),
         ({"questions": {"a": XY, "A ": XY}}, "a name of its own"),
         ({"questions": {"a": XY | {"when": {"b": "x"}}, "b": XY}}, "questions.a: when: 'b' is not an earlier"),
         ({"questions": {"a": XY, "b": XY | {"when": {"a": "z"}}}}, "'z' is not one of the labels of 'a'"),

@@ -36,7 +36,8 @@ from stream_app.store.trails import pack_tasks
 
 MAX_CHUNK = 12_000  # events
 LABELS_PER_CHUNK = 80_000  # fewer events where their queues' labels make each worker's row long
-PART_LABELS = 2  # what a part of a rubric weighs beyond its labels, for its row of evidence
+PART_LABELS = 7  # what a part of a rubric weighs beyond its labels, for its rows of evidence and of a worker
+CHUNK_WORKER_BYTES = 16 << 20  # and fewer where they bring many such rows: an event needs all its task's workers
 TASK_BYTES, MODEL_BYTES, LESSON_BYTES = 32 << 20, 20 << 20, 24 << 20  # what an instance holds at most
 
 _encode_lines = msgspec.json.Encoder().encode_lines
@@ -62,6 +63,7 @@ class Decider(Owner):
         self._on_decided, self._chunk_size = on_decided, MAX_CHUNK
         self._replicas: dict[str, Replica] = {}
         self._used: set[Replica] = set()  # in the last chunk
+        self._worker_bytes = 0  # that it needed
         self._grown = self._asked_policies = False
         self.cursors: Offsets = {}
         """As committed."""
@@ -125,7 +127,7 @@ class Decider(Owner):
         self.protocol.confirm()
 
     def _handle(self, records: list[Message]) -> None:
-        self._asked_policies, self._used = False, set()
+        self._asked_policies, self._used, self._worker_bytes = False, set(), 0
         arrived = self._gather(records)
         works = [Work(self.shards[number], [], defaultdict(list)) for number in arrived]
         parsed = [self._parse(work, arrived[work.shard.number]) for work in works]
@@ -139,6 +141,8 @@ class Decider(Owner):
             self._wrap_up(work)
             self.protocol.begin(work.shard)
             decided += some.timestamps
+        if 2 * self._worker_bytes > CHUNK_WORKER_BYTES:
+            self._chunk_size = min(self._chunk_size, len(records) * CHUNK_WORKER_BYTES // self._worker_bytes or 1)
         self.protocol.finish()
         self._note_cursors()
         self._grown |= len(records) > 100 or len(self._replicas) < 100  # or else the next sweep adds up their sizes
@@ -229,6 +233,7 @@ class Decider(Owner):
         deliveries["resent"] = records.resent
         outcomes, lessons, decisions_for = replica.decide(work.shard, rows, deliveries, published)
         tasks, source = list(map(itemgetter("task"), events)), self.servers.source
+        self._worker_bytes += len(lessons[0][1].workers) * replica.model.worker_size
         for run, lesson in lessons:
             lesson.tasks = pack_tasks(tasks[run])
             lesson.partitions, lesson.offsets = records.partitions[run], records.offsets[run]

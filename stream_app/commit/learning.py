@@ -33,7 +33,7 @@ from stream_app.store.trails import NewAnswers
 SOONEST, LATEST = 0.05, 1.0  # seconds from one publication to the next
 PUBLISHING_SHARE = 0.1  # of the time, between those bounds
 MODEL_BYTES = 20 << 20  # what an instance holds at most
-POOL_SAMPLE, SAMPLE_CELLS = 10_000, 500_000  # the most recent workers, whom an alert describes; fewer with many labels
+POOL_SAMPLE, SAMPLE_BYTES = 10_000, 50 << 20  # the most recent workers, whom an alert describes; fewer with many labels
 FINISH_SECONDS = 2
 
 
@@ -142,7 +142,7 @@ class Learner(Owner):
         held.answers.add(lesson.tasks, evidence[-1][1])
         for memory, place in pauses(evidence):
             if not held.knows_pool:
-                recent = model.recent_workers(min(POOL_SAMPLE, SAMPLE_CELLS // model.memory.rulebook.all_labels))
+                recent = model.recent_workers(min(POOL_SAMPLE, SAMPLE_BYTES // model.worker_size))
                 model.need(np.array(model.memory.add_workers(recent), int))
                 held.knows_pool = True
             event_id = self.servers.output_id(lesson.partitions[place], lesson.offsets[place])

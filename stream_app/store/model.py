@@ -80,9 +80,12 @@ class Model:
     @property
     def size(self) -> int:
         """About so many bytes."""
-        members = len(self.memory.members)
-        worker = 150 + _WORKER.itemsize * members + _WORKER_LABEL.itemsize * self._labels
-        return 30_000 * members + RECORDS["label"].itemsize * self._labels + len(self.memory.workers) * worker
+        pools = 30_000 * len(self.memory.members) + RECORDS["label"].itemsize * self._labels
+        return pools + len(self.memory.workers) * self.worker_size
+
+    @property
+    def worker_size(self) -> int:
+        return 150 + _WORKER.itemsize * len(self.memory.members) + _WORKER_LABEL.itemsize * self._labels
 
     @property
     def _labels(self) -> int:

@@ -1,5 +1,6 @@
 """One queue's arrays, and the row that each name has in them."""
 
+import weakref
 from collections.abc import Iterable
 from itertools import islice
 from typing import Any, cast
@@ -36,7 +37,8 @@ class Memory:
     def __init__(self, queue: str, rulebook: Rulebook, whole: Memory | None = None) -> None:
         labels = len(rulebook.choices)
         self.queue, self.rulebook = queue, rulebook
-        self.whole = whole
+        # Weak, so that a rubric's arrays are freed at once and do not wait for the collector of cycles.
+        self.whole: Memory | None = whole and weakref.proxy(whole)
         self.parts: list[Memory] = []
         self.tasks: dict[str, int] = whole.tasks if whole else {}
         self.workers: dict[str | None, int] = whole.workers if whole else {None: layout.ANONYMOUS}

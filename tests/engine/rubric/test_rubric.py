@@ -1,6 +1,7 @@
 """Several questions or labels for a task."""
 
 import random
+import weakref
 from statistics import fmean
 
 import msgspec
@@ -9,6 +10,8 @@ import pytest
 
 from stream_app import Answer, Close, Engine, InputError, Policy, Prediction, Reopen, Retract, Skip, Truth
 from stream_app.engine.state.layout import MODEL
+from stream_app.engine.state.memory import Memory
+from stream_app.engine.state.rulebook import Rulebook
 from tests.rubrics import REVIEW, noisy, play, reviews, tasks
 
 TWO = Policy(questions={"a": {"labels": ["x", "y"]}, "b": {"labels": ["x", "y"]}}, rule="lead", lead=2, spot_checks=0)
@@ -191,6 +194,13 @@ def test_a_question_or_a_label_can_be_added_to_a_live_queue():
     engine.policy = TWO.revised(questions={"tags": {"labels": ["p", "q", "r"], "multiple": True}, **TWO.questions})
     decision = say(engine, "bob", {"tags": ["q", "r"], "a": "y"})
     assert (decision.label, decision.open) == ({"tags": ["q", "r"], "a": "y", "b": None}, ["tags", "b"])
+
+
+def test_a_rubrics_arrays_are_freed_without_the_collector():
+    memory = Memory("q", Rulebook(REVIEW, 1))
+    part = weakref.ref(memory.parts[0])
+    del memory
+    assert part() is None
 
 
 def test_the_budget_is_the_whole_tasks():
