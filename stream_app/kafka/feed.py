@@ -9,14 +9,13 @@ from stream_app.kafka.cluster import Cluster, Offsets
 from stream_app.kafka.reading import fetch_limit, next_chunk
 from stream_app.settings import Topic
 
-FETCH_BYTES = 32 << 10
 _AHEAD = {"queued.min.messages": 15_000, "queued.max.messages.kbytes": 8192}  # a little more than a chunk
 
 
 class Feed:
     def __init__(self, cluster: Cluster, starts: Mapping[Topic, Offsets]) -> None:
         self._name = cluster.settings.topic
-        limits = fetch_limit(FETCH_BYTES) if "events" in starts else {}
+        limits = fetch_limit() if "events" in starts else {}
         self._consumer = cluster.consumer("events", {}, **_AHEAD | limits)
         self._consumer.assign(
             [TopicPartition(self._name(topic), *start) for topic, own in starts.items() for start in own.items()]

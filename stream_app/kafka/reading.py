@@ -10,10 +10,11 @@ from stream_app.kafka.cluster import REQUEST_TIMEOUT, Cluster
 from stream_app.settings import Topic
 
 CHUNK_BYTES = 4 << 20
-HANDFUL = 100  # records between two looks at the size
+HANDFUL = 100  # records between two looks at the size, at most
+FETCH_BYTES = 32 << 10  # of events, which producers may have compressed
 
 
-def fetch_limit(size: int) -> dict[str, int]:
+def fetch_limit(size: int = FETCH_BYTES) -> dict[str, int]:
     """The client decompresses a whole fetch at once, and records can shrink a thousandfold."""
     return {"fetch.max.bytes": size, "message.max.bytes": size}
 
@@ -21,13 +22,19 @@ def fetch_limit(size: int) -> dict[str, int]:
 def next_chunk(consumer: Consumer, most: int, seconds: float) -> list[Message]:
     """As soon as there is one record, and bounded in decoded bytes."""
     records = consumer.consume(1, seconds)  # a larger batch would wait until it is full
-    size = sum(map(len, records))
+    size = _size(records)
     while 0 < len(records) < most and size < CHUNK_BYTES:
-        if not (more := consumer.consume(min(HANDFUL, most - len(records)), 0)):
+        fitting = (CHUNK_BYTES - size) * len(records) // (size + 1) + 1
+        if not (more := consumer.consume(min(HANDFUL, fitting, most - len(records)), 0)):
             break
         records += more
-        size += sum(map(len, more))
+        size += _size(more)
     return records
+
+
+def _size(records: list[Message]) -> int:
+    """Keys count, since dead letters and forwarded events carry them."""
+    return sum(map(len, records)) + sum(map(len, filter(None, map(Message.key, records))))
 
 
 def read(
@@ -37,7 +44,8 @@ def read(
     unfinished = {partition: start for partition, start in starts.items() if ends is None or start < ends[partition]}
     if not unfinished:
         return
-    consumer = cluster.consumer(topic, unfinished, **{"enable.partition.eof": ends is not None})
+    limits = fetch_limit() if topic == "events" else {}
+    consumer = cluster.consumer(topic, unfinished, **{"enable.partition.eof": ends is not None} | limits)
     try:
         heard = time.monotonic()
         while unfinished:

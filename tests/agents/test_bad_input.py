@@ -10,6 +10,7 @@ from stream_app.agents.service import Service
 
 from stream_app import Answer, Truth
 from stream_app.errors import InputError
+from stream_app.kafka.reading import CHUNK_BYTES, read
 from stream_app.policy import make_policy
 from tests.agents.test_service import PETS
 from tests.faults.backlog import megabytes
@@ -122,6 +123,20 @@ def test_a_backlog_of_large_compressed_events_is_taken_in_bounded_chunks(client,
         eventually(lambda: service.is_up() and client.outputs() >= 20_001, 300)
         assert megabytes(service.process, "VmHWM") < 500
     assert len(client.decisions()) == 1
+
+
+@pytest.mark.parametrize(("key", "value"), [(b"x" * 60_000, b"t"), (b"t", b"x" * 900_000)], ids=["key", "value"])
+def test_a_chunk_is_bounded_by_its_keys_and_values(client, key, value):
+    producer, size = (
+        Producer({"bootstrap.servers": client.settings.kafka, "compression.type": "zstd"}),
+        len(key + value),
+    )
+    for _ in range(count := 4 * CHUNK_BYTES // size):
+        producer.produce(client.settings.topic("events"), value, key, partition=0)
+    producer.flush()
+    chunks = list(map(len, read(client.cluster, "events", {0: 0}, {0: count})))
+    assert sum(chunks) == count
+    assert max(chunks) * size < CHUNK_BYTES + size
 
 
 @pytest.mark.parametrize("gold", [[], [Truth(task="hot", label="cat")]], ids=["plain", "gold"])
