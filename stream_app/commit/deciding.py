@@ -31,7 +31,7 @@ from stream_app.store.commit import Output, pack
 from stream_app.store.lessons import Lesson
 from stream_app.store.model import model_shard
 from stream_app.store.progress import await_learning
-from stream_app.store.shard import FencedError, Shard
+from stream_app.store.shard import Shard
 from stream_app.store.trails import pack_tasks
 
 MAX_CHUNK = 12_000  # events
@@ -128,10 +128,15 @@ class Decider(Owner):
 
     def _handle(self, records: list[Message]) -> None:
         self._asked_policies, self._used, self._worker_bytes = False, set(), 0
-        arrived = self._gather(records)
+        arrived, reached = self._gather(records)
         works = [Work(self.shards[number], [], defaultdict(list)) for number in arrived]
         parsed = [self._parse(work, arrived[work.shard.number]) for work in works]
         self._size_next_chunk(len(records), [events for _, events in parsed])
+        if len(records) > 2 * self._chunk_size:  # far too heavy
+            self._rewind({"events": self.cursors})
+            return
+        for partition, cursor in reached.items():
+            self.shards[partition % self.servers.shards].head.cursors[partition] = cursor
         decided = [letter.timestamp for work in works for letter in work.letters]
         for work, (some, events) in zip(works, parsed, strict=True):
             some, events = self._forward_strays(work.shard, some, events)
@@ -139,6 +144,7 @@ class Decider(Owner):
                 own = (some, events) if len(places) == len(events) else (some.at(places), [events[p] for p in places])
                 self._decide(work, queue, *own)
             self._wrap_up(work)
+            self.note_inbox(work.shard)
             self.protocol.begin(work.shard)
             decided += some.timestamps
         if 2 * self._worker_bytes > CHUNK_WORKER_BYTES:
@@ -150,8 +156,9 @@ class Decider(Owner):
         for replica in self._used:
             replica.look()
 
-    def _gather(self, messages: list[Message]) -> dict[int, Records]:
-        """By shard. It moves the cursors."""
+    def _gather(self, messages: list[Message]) -> tuple[dict[int, Records], Offsets]:
+        """The records by shard, and the cursors after them."""
+        reached: Offsets = {}
         arrived: defaultdict[int, Records] = defaultdict(lambda: Records([], [], [], [], [], []))
         forwarded = self.servers.settings.topic("forwarded")
         for topic, of_topic in groupby(messages, Message.topic):
@@ -160,13 +167,12 @@ class Decider(Owner):
                 own = arrived[shard.number]
                 if topic != forwarded:
                     own.extend(records := Records.of(list(run)))
-                    shard.head.cursors[partition or 0] = records.offsets[-1] + 1
+                    reached[partition or 0] = records.offsets[-1] + 1
                     continue
                 for parcel in filter(None, map(self.inboxes[shard.number].take, run)):
                     records = msgspec.msgpack.decode(parcel.value, type=Records)
                     own.extend(records.where([offset > parcel.previous for offset in records.offsets]))
-                self.note_inbox(shard)
-        return arrived
+        return arrived, reached
 
     def _parse(self, work: Work, records: Records) -> tuple[Records, list[EventFields]]:
         events: list[EventFields] = []
@@ -184,15 +190,12 @@ class Decider(Owner):
         return records if len(events) == len(kept) else records.where(kept), events
 
     def _size_next_chunk(self, records: int, parsed: Sequence[list[EventFields]]) -> None:
-        """A chunk that turns out far too heavy is fetched again in smaller ones."""
         rulebooks, queues = self.servers.rulebooks, Counter[str]()
         for events in parsed:
             queues.update(map(itemgetter("queue"), events))
         known = {rulebooks.latest(queue): count for queue, count in queues.items() if queue in rulebooks.log.history}
         labels = sum(count * (own.all_labels + PART_LABELS * len(own.parts)) for own, count in known.items())
         self._chunk_size = max(1, min(MAX_CHUNK, records * LABELS_PER_CHUNK // (labels or 1)))
-        if records > 2 * self._chunk_size:
-            raise FencedError
 
     def _forward_strays(
         self, shard: Shard, records: Records, events: list[EventFields]

@@ -149,14 +149,24 @@ class Owner(ABC):
         if any(shard.head.stage == NEW for shard in self.shards.values()):
             raise UnsafeError(f"Redis and {servers.settings.topic(self.kind)} have both lost their state")
         servers.store.announce(servers.shards)
-        self.inboxes = {n: Inbox(shard.head.inbox, shard.head.seen) for n, shard in self.shards.items()}
-        starts = self._begin() | {self.inbox_topic: {n: inbox.cursor for n, inbox in self.inboxes.items()}}
+        starts = self._begin() | self._open_inboxes()
         for topic, cursors in starts.items():
             check_held(servers.cluster, topic, cursors)
         self.protocol.commit([shard for shard in self.shards.values() if shard.next.changes])
         self._feed, self._held = Feed(servers.cluster, starts), numbers
         self._opened = time.monotonic()
         return self._feed
+
+    def _open_inboxes(self) -> dict[Topic, Offsets]:
+        """As they were committed. Returns where to read them."""
+        self.inboxes = {n: Inbox(shard.head.inbox, shard.head.seen) for n, shard in self.shards.items()}
+        return {self.inbox_topic: {n: inbox.cursor for n, inbox in self.inboxes.items()}}
+
+    def _rewind(self, starts: dict[Topic, Offsets]) -> None:
+        """Fetch again what is not committed. The shards stay open, or a long checkpoint might never end."""
+        assert self._feed
+        self._feed.close()
+        self._feed = Feed(self.servers.cluster, starts | self._open_inboxes())
 
     def _drop(self) -> None:
         if self._feed:

@@ -161,6 +161,28 @@ def test_a_hand_over_between_fetching_and_handling_skips_no_lesson(client):
     assert client.reader().statuses()[0].answers == 2
 
 
+def test_a_chunk_that_is_too_heavy_is_taken_in_smaller_ones_while_the_shards_stay_open(client):
+    client.set_policy(Policy(labels=[*PETS.labels, *map(str, range(998))]))
+    set_up(servers := Servers(client.cluster, Store(client.settings)))
+    decider = Decider(servers, Outages())
+    decider.assign(range(4))
+    decider.fetch()
+    shards, sizes = decider.shards, []
+    for sent in (400, 800):  # each burst follows a light chunk, and most of it is forwarded
+        client.send(b"junk", partition=0)
+        decider.handle(eventually(decider.fetch))
+        client.send(*(Answer(task=n % 10, label="cat") for n in range(400)), partition=0)
+        while len(client.decisions()) < sent:
+            while chunk := decider.fetch():
+                sizes.append(len(chunk))
+                decider.handle(chunk)
+    assert decider.shards is shards
+    decider.assign(())
+    assert max(sizes) > 160  # twice what a chunk may have of a thousand labels
+    counted = sorted((int(d["task"]), d["answers"]) for d in client.decisions())
+    assert counted == [(task, answers) for task in range(10) for answers in range(1, 81)]
+
+
 def test_the_service_restores_what_earlier_policies_decided(client):
     client.set_policy(Policy(labels=PETS.labels, rule="fixed", answers=1, blocked=["spammer"]))
     client.send(Answer(task="dead", label="owl"))
