@@ -1,11 +1,18 @@
 """What is kept for the dashboard: workers' trails, and samples of a queue's totals."""
 
+import math
 import random
 
 import pytest
 from stream_app.agents.service import Service
 
 from stream_app import Answer, Policy
+from stream_app.commit import learning, sampling
+from stream_app.commit.deciding import Decider
+from stream_app.commit.learning import Learner
+from stream_app.commit.outages import Outages
+from stream_app.commit.servers import Servers
+from stream_app.commit.upgrade import set_up
 from stream_app.events import Prediction, Skip
 from stream_app.store import Store
 from stream_app.store.history import Sample, keep_sample, read_history
@@ -42,6 +49,35 @@ def test_trails_and_history_outlast_a_restart_and_the_loss_of_redis(client):
     assert read_trail(shard, "default", "model")[1] == ["p"]
     for worker in {answer.worker for answer in answers}:
         assert read_trail(shard, "default", worker)[1] == [a.task for a in answers if a.worker == worker][-20:]
+
+
+def test_two_owners_of_a_model_leave_each_answer_once_in_the_trails_and_the_history(client, monkeypatch):
+    monkeypatch.setattr(sampling, "SAMPLE_SECONDS", 0)
+    monkeypatch.setattr(sampling, "SAMPLING_SHARE", math.inf)
+    monkeypatch.setattr(learning, "LATEST", 0)
+    set_up(servers := Servers(client.cluster, Store(client.settings)))
+    decider, learners = Decider(servers, Outages()), [Learner(servers, Outages()) for _ in range(2)]
+    for agent in (decider, *learners):
+        agent.assign([0])
+    draw, shard, tasks = random.Random(0), model_shard(servers.store, "default"), list("abcdefghijklmnopqr")
+    for task in tasks:
+        client.send(Answer(task=task, worker="ann", label="cat"))
+        decider.handle(eventually(decider.fetch))
+        for learner in draw.choices(learners, k=3):  # the other one stands still, with its work unpublished
+            if chunk := learner.fetch():
+                learner.handle(chunk)
+        trail = read_trail(shard, "default", "ann")[1]
+        assert trail == tasks[: len(trail)]
+        assert all(sample.answers <= len(trail) for sample in read_history(shard, "default"))
+    decider.assign(())
+    while read_trail(shard, "default", "ann")[1][-1:] != tasks[-1:]:
+        if chunk := learners[0].fetch():
+            learners[0].handle(chunk)
+    for learner in learners:
+        learner.assign(())
+    assert read_trail(shard, "default", "ann")[1] == tasks
+    assert read_history(shard, "default")
+    assert client.reader().statuses()[0].answers == len(tasks)
 
 
 def test_the_history_stops_growing_and_is_densest_in_the_recent_past(real_settings):
