@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from stream_app.cli.file_options import PolicyFile, with_columns
+from stream_app.cli.file_options import ANSWERS_FILE, PolicyFile, with_columns
 from stream_app.cli.options import Force, PredictionsFile, TruthFile, panel_option
 from stream_app.cli.outputs import check_outputs
 from stream_app.cli.printing import notes
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 @with_columns
 def aggregate(
     columns: Columns | None,
-    file: Annotated[Path, typer.Argument(help="A table of answers, or a labeling platform's export.")],
+    file: Annotated[Path, ANSWERS_FILE],
     truth: TruthFile = None,
     predictions: PredictionsFile = None,
     policy: PolicyFile = None,

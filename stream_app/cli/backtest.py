@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 lazy from rich.progress import Progress
 
-from stream_app.cli.file_options import with_columns
+from stream_app.cli.file_options import ANSWERS_FILE, with_columns
 from stream_app.cli.options import (
     AsJson,
     Force,
@@ -56,7 +56,7 @@ def backtest(
     context: typer.Context,
     settings: Callable[[], Settings],
     columns: Columns | None,
-    file: Annotated[Path | None, typer.Argument(help="A table of answers, or a labeling platform's export.")] = None,
+    file: Annotated[Path | None, ANSWERS_FILE] = None,
     truth: TruthFile = None,
     predictions: PredictionsFile = None,
     gold: Annotated[

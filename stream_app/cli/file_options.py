@@ -32,6 +32,7 @@ _OPTIONS = {
     "tolerance": "A label within so many steps of the truth counts as right.",
     "truth_columns": "The task and label in the file of --truth: id,gold, or 1,2 if it has no header.",
 }
+ANSWERS_FILE = typer.Argument(help="A table of answers, or a labeling platform's export.")
 PolicyFile = Annotated[
     Path | None,
     typer.Option(

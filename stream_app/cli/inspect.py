@@ -3,9 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-
-from stream_app.cli.file_options import PolicyFile, with_columns
+from stream_app.cli.file_options import ANSWERS_FILE, PolicyFile, with_columns
 from stream_app.cli.options import AsJson
 from stream_app.cli.printing import console, print_json
 from stream_app.policy import read_policy
@@ -21,7 +19,7 @@ _LABELS_SHOWN = 20
 @with_columns
 def inspect(
     columns: Columns | None,
-    file: Annotated[Path, typer.Argument(help="A table of answers, or a labeling platform's export.")],
+    file: Annotated[Path, ANSWERS_FILE],
     policy: PolicyFile = None,
     as_json: AsJson = False,
 ) -> None:
