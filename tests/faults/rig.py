@@ -192,8 +192,13 @@ class Rig(ExitStack):
         time.sleep(2)
         self.store.client.config_set("maxmemory", 0)
 
+    def _has_saved(self):
+        state = self.store.client.info("persistence")
+        return not (state["rdb_bgsave_in_progress"] or state["aof_rewrite_in_progress"])
+
     def roll_back_redis(self):
-        self.store.client.save()
+        self.store.client.bgsave()  # a large state takes longer than the client waits
+        eventually(self._has_saved)
         time.sleep(self.random.uniform(1, 3))
         self.catch_up()
         self.redis.kill()

@@ -13,7 +13,7 @@ from stream_app.engine.promise.certificate import PROOF
 from stream_app.engine.state.layout import Evidence, State, Task
 
 SURE = 1.2816  # standard errors, for 90% confidence
-RESERVE = 1.6  # standard errors that are aimed at, since steering lags
+RESERVE = 2.0  # standard errors that are aimed at, since steering lags
 LEAST_CHANCE = 0.01
 NO_CHANCE = 1e-4  # stands in where the budget allows no audit: such labels soon make the bound worthless
 FIRST_AUDITS = 0.25  # the least chance while a single error is allowed; it falls as the root of their number
