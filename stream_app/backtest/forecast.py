@@ -17,6 +17,7 @@ from stream_app.policy import Policy
 TWO_JOBS = Z * math.sqrt(2)  # standard errors: the recorded job and the next each have their luck
 STEERING = 0.02  # how close the engine keeps to a spend per task, whatever the tasks
 USED_UP = 0.98  # of a budget
+UNSEEN = 3  # the rule of three: what never happened in n tasks can still happen in 3 of every n, at 95%
 
 
 class Estimate(NamedTuple):
@@ -146,6 +147,7 @@ def forecast(policy: Policy, orders: Sequence[Tape]) -> Forecast:
         rates, vote = [found.right for found in scores], tape.by_task(tape.vote)
         accuracy, (less, more) = _accuracy(rates), _gains(rates, Rate.of(vote))
         margin = Z * (tape.by_task(scores[0].marks) - vote).std().item() / math.sqrt(tape.truths)
+        margin = max(margin, UNSEEN / tape.truths)
         gain = Estimate(less, less - margin, more + margin)
     parts, part_loss = {}, 0.0
     for place, name in _named_parts(tape):

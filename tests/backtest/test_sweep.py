@@ -32,6 +32,13 @@ def test_the_forecast_holds_on_other_tasks_that_have_more_answers(overlap, quest
     assert {alert["kind"] for alert in live.summary["alerts"]} <= {"worker_drop"}
 
 
+def test_a_few_truths_on_which_nothing_changed_do_not_rule_out_a_loss():
+    answers, truth = frames(Crowd(skill=0.99, spread=0), tasks=200, offers=7)
+    gain = backtest(answers, truth, sweep=True, shuffles=0).forecast.gain
+    assert gain.value == 0
+    assert gain.low == pytest.approx(0.05 ** (1 / 200) - 1, abs=0.001)  # the exact binomial bound for none of 200
+
+
 def test_experts_reach_a_target_that_the_crowd_cannot():
     answers, truth = frames(Crowd(skill=0.75, bias=0.2), tasks=6000, offers=3)
     past, future = answers.head(9000), answers.tail(9000)
