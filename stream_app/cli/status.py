@@ -40,7 +40,7 @@ def _print(status: Status) -> None:
     say(f"{status.queue!r}: policy version {status.policy_version}, {status.rule}, target {100 * status.target:g}%")
     each = "" if status.answers_per_task is None else f", {status.answers_per_task:.2f} per settled task"
     saved = f"{status.answers_saved:,} answers against {status.baseline_answers} a task"
-    net = f"{status.money_saved:,.2f} saved after experts ({percent(status.saving)})"
+    net = f"{status.money_saved:z,.2f} saved after experts ({percent(status.saving)})"
     budget = f" of a budget of {status.budget:,.2f}" if status.budget else ""
     promises = [
         f"{name}, target {100 * status.label_targets[name]:g}%: {status.label_promises[name].summary}"
