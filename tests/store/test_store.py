@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from stream_app import Answer, Close, Engine, Policy, Reopen, Truth
 from stream_app.commit.expiry import expire
 from stream_app.engine.state.layout import MODEL
-from stream_app.engine.views import latest_decisions
+from stream_app.engine.views import latest_decisions, queue_status
 from stream_app.errors import ServerError, UnsafeError
 from stream_app.settings import Settings
 from stream_app.store import Store
@@ -106,6 +106,20 @@ def test_only_settled_tasks_expire_and_their_verdicts_stand(server, store):
     assert (truth.action, truth.label, truth.answers, truth.revision) == ("stop", "b", 1, stop.revision + 1)
     expire_all(server)
     assert observe(store, FOUR, [Answer(task="settled", label="a")]) == [truth]
+
+
+def test_audits_prove_as_much_after_their_tasks_have_expired(server, store):
+    policy = Policy(labels=LABELS, rule="fixed", answers=2, target=0.8, audit_share=0.5)
+    answers, engine = [Answer(task=task, label="a") for task in range(300) for _ in range(2)], Engine(policy)
+    engine.observe_all(answers)
+    asked = [decision.task for decision in observe(store, policy, answers) if decision.audit]
+    truths = [Truth(task=task, label="a" if place % 50 else "b") for place, task in enumerate(asked)]
+    expire_all(server)
+    engine.observe_all(truths)
+    observe(store, policy, truths)
+    late, timely = queue_status(load(store, policy)[0].memory, ()), engine.status()
+    assert (late.promise, late.recall, late.settled) == (timely.promise, timely.recall, 300)
+    assert late.promise.holds
 
 
 def test_a_repeated_event_does_not_reset_the_idle_time(store):
