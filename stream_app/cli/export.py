@@ -6,13 +6,15 @@ import typer
 from stream_app.cli.options import Force, OutFile, Queue
 from stream_app.cli.outputs import check_outputs
 from stream_app.cli.printing import notes, print_bytes
-from stream_app.cli.servers import open_reader, wait_for_service, with_settings
+from stream_app.cli.servers import has_lost_state, wait_for_service, with_settings
 from stream_app.events import DEFAULT_QUEUE
 lazy from stream_app.aggregation.decided import with_probabilities
 lazy from stream_app.backtest import TopicRange
 lazy from stream_app.commit.labels import latest_labels
 lazy from stream_app.formats import write_csv
-lazy from stream_app.kafka import Cluster
+lazy from stream_app.kafka import Cluster, PolicyLog
+lazy from stream_app.store import Store
+lazy from stream_app.store.reader import Reader
 
 if TYPE_CHECKING:
     from stream_app.settings import Settings
@@ -33,9 +35,12 @@ def export(
     """Write the final labels as CSV or JSON Lines."""
 
     check_outputs([output], force)
-    reader, cluster = open_reader(settings), Cluster(settings)
+    store, cluster = Store(settings), Cluster(settings)
+    reader = Reader(store, PolicyLog(cluster))
     policy = reader.policies.latest(queue).policy
-    if behind := wait_for_service(reader, cluster):
+    if has_lost_state(store, cluster):
+        notes.print("Redis has lost state, so some events may be undecided. This export has all that were decided.")
+    elif behind := wait_for_service(reader, cluster):
         notes.print(f"The service has yet to decide {behind:,} events, which this export lacks.")
     tasks = latest_labels(cluster, reader, queue)
     labels = tasks if with_open else tasks.filter(action="stop").drop("action")

@@ -4,7 +4,7 @@ import inspect
 import time
 from collections.abc import Callable
 from functools import wraps
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 import typer
 
@@ -12,7 +12,9 @@ lazy from stream_app.cli.options import with_options
 lazy from stream_app.kafka import Cluster, PolicyLog
 lazy from stream_app.settings import load_settings
 lazy from stream_app.store import Store
+lazy from stream_app.store.keys import Kind
 lazy from stream_app.store.reader import Reader
+lazy from stream_app.store.shard import read_heads, unrestored
 
 if TYPE_CHECKING:
     from stream_app.settings import Settings
@@ -55,8 +57,22 @@ def with_settings(*more: str, on_demand: bool = False) -> Callable[[Callable[...
 
 
 def open_reader(settings: Settings) -> Reader:
+    """Refuses a Redis that has lost state, which would pass for queues with no tasks."""
+    store, cluster = Store(settings), Cluster(settings)
+    reader = Reader(store, PolicyLog(cluster))
+    if has_lost_state(store, cluster):
+        raise unrestored(store)
+    return reader
 
-    return Reader(Store(settings), PolicyLog(Cluster(settings)))
+
+def has_lost_state(store: Store, cluster: Cluster) -> bool:
+    """Whether Redis lacks a shard that has a journal."""
+    for kind in get_args(Kind):
+        if not all(read_heads(store, kind)):
+            ends = cluster.end_offsets(kind)  # before the heads, which a new shard writes first
+            if any(ends.get(number) and not head for number, head in enumerate(read_heads(store, kind))):
+                return True
+    return False
 
 
 def wait_for_service(reader: Reader, cluster: Cluster) -> int:

@@ -163,4 +163,4 @@ class Shard(ShardView):
 
 
 def unrestored(store: Store) -> ServerError:
-    return ServerError(f"Redis at {store.address} has lost state, which the service has yet to restore")
+    return ServerError(f"Redis at {store.address} has lost state: `minanswers serve` or `rebuild` restores it")

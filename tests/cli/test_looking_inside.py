@@ -166,6 +166,22 @@ def test_close_idle_refuses_and_export_warns_while_the_service_is_behind(client,
     assert f"yet to decide {len(EVENTS)} events" in minanswers("export").err
 
 
+def test_a_lost_redis_does_not_pass_for_an_empty_queue(client, minanswers):
+    with Service(client.settings).running():
+        client.decisions(len(EVENTS))
+    labels = minanswers("export").out
+    client.wipe_redis()
+    for command in ("status", "pool", "explain t0", "experts list"):
+        run = minanswers(command)
+        assert (run.status, run.out) == (1, "")
+        assert "has lost state" in run.err
+    run = minanswers("export")
+    assert (run.status, run.out, labels.count("\n")) == (0, labels, 14)
+    assert "yet to decide" not in run.err
+    minanswers("rebuild")
+    assert "13 settled" in minanswers("status").out
+
+
 def test_export_replaces_a_file_only_by_force(service, minanswers, tmp_path):
     (tmp_path / "answers.csv").write_text("the only copy")
     assert "--force" in minanswers("export --out answers.csv").err
