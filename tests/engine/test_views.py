@@ -269,3 +269,9 @@ def test_the_weakest_promise_is_shown_with_its_own_target():
     assert (status.target, status.promise_target, status.weakest_promises()[0]) == (0.95, 0.99, "topics/owls")
     tags = Policy(labels=["Cat", "dog"], multiple=True, label_targets={"cat": 0.9})
     assert with_target(tags, "Cat", 0.8).label_targets == {"cat": 0.8}
+
+
+def test_a_policy_without_audits_does_not_ask_for_them():
+    engine = Engine(Policy(labels=["a", "b"], rule="fixed", answers=1, audit_share=0, spot_checks=0))
+    engine.observe_all([Answer(task=task, label="a") for task in range(2000)])
+    assert "asks for no more audits" in engine.status().promise.summary

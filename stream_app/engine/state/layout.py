@@ -257,6 +257,7 @@ class Task(StoredTask):
     type: Int16
     first: Int32  # entries are a linked list; row 0 is its end
     last: Int32
+    newcomers_from: Int32  # no worker from this row on has an entry; 0 if that is not known
 
 
 class StoredEntry(Record):

@@ -56,15 +56,18 @@ def find_replaced(state: State, task: Task, event: Event, kind: int, delivery: D
 def find_entry(state: State, task: Task, event: Event, kind: int) -> int:
     """As `find_replaced`, whatever the times."""
     stands_alone = event.worker == ANONYMOUS and kind in (ANSWER, SKIP, BLOCKED)
-    replaced = 0
-    row = task.first
+    if not event.id and (stands_alone or 0 < task.newcomers_from <= event.worker):
+        return 0
+    replaced, newest, row = 0, 0, task.first
     while row:
         entry = state.entries[row]
+        newest = max(newest, entry.worker)
         if event.id and entry.id == event.id:
             return REPEAT
         if not stands_alone and entry.worker == event.worker and _subject(entry.kind) == _subject(kind):
             replaced = row
         row = entry.next
+    task.newcomers_from = newest + 1
     return replaced
 
 
@@ -87,6 +90,8 @@ def write_entry(state: State, task: Task, event: Event, kind: int, delivery: Del
             state.entries[row].confidence = state.entries[replaced].confidence
             state.entries[row].leading = state.entries[replaced].leading
             state.entries[replaced].kind = SUPERSEDED  # stays for its id
+    if task.newcomers_from:
+        task.newcomers_from = max(task.newcomers_from, event.worker + 1)
     entry = state.entries[row]
     entry.kind, entry.worker, entry.label, entry.id = kind, event.worker, event.label, event.id
     # A millisecond early, so that of two dead letters that first arrived together the later one still wins.

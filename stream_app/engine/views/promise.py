@@ -53,12 +53,14 @@ def _of_parts(memory: Memory) -> tuple[Promise, dict[str, Promise]]:
 
 
 def _certified(memory: Memory, label: int) -> Promise:
-    state = memory.state
+    state, policy = memory.state, memory.rulebook.policy
     holds, bound, covers, needed, late, stale = _certificate(state, label)
     too_small = late and not holds and math.isfinite(needed)
     shown = f"Audits show that at least {_down(bound)} are right" if bound else "No audit has shown anything yet"
     if holds:
         summary = f"Kept. {shown}, of the surest {covers:.0%} of the labels, which are certified."
+    elif not (policy.audit_share or policy.gold_is_random or state.pool["awaited"][0]):
+        summary = "Nothing is certified, as the policy asks for no more audits. For a promise, set audit_share."
     elif not math.isfinite(needed):
         summary = f"Nothing is certified. {shown}, and more audits of such labels would not prove the target."
     elif too_small:
