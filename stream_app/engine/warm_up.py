@@ -9,7 +9,7 @@ from stream_app.engine.state import changes
 from stream_app.engine.state.layout import Evidence
 from stream_app.engine.state.sharding import shards_of
 from stream_app.engine.tasks.history import entry_rows
-from stream_app.events import Answer, Truth
+from stream_app.events import Answer, Close, Truth
 from stream_app.policy import Policy
 
 
@@ -28,6 +28,7 @@ def compile_engine() -> None:
     engine.workers()
     engine.status()
     engine.policy = engine.policy.revised(expert_price=20, target=1)  # a whole job has a status of its own
+    engine.observe_all([Answer(task="other", label="yes"), Close(task="other")])
     engine.status()
     state, rows = engine.memory.state, np.arange(1)
     learn_from(state, Evidence.zeros(1), 0)
