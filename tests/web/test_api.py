@@ -339,7 +339,8 @@ def test_a_wrong_prediction_or_row_names_its_cause_and_sends_nothing(pairs, http
 
 def test_experts_get_one_list_that_does_not_tell_checks_apart_and_send_it_back(http, client):
     client.set_policy(Policy(labels=["cat", "dog"], target=0.9, expert_price=5, min_answers=4, max_answers=4))
-    tasks = {"split": "cat dog cat dog", "=agreed": "cat cat cat cat", "even": "dog cat dog cat"}
+    # An audit is drawn by the name of its task, and the second gets one.
+    tasks = {"split": "cat dog cat dog", "=agreed0": "cat cat cat cat", "even": "dog cat dog cat"}
     for task, labels in tasks.items():
         http.post([answer(task, worker, label) for worker, label in enumerate(labels.split())], wait=60)
     reasons = [d["reason"] == "escalated" for d in http.get("/v1/tasks", wants="audit").json]
@@ -349,9 +350,9 @@ def test_experts_get_one_list_that_does_not_tell_checks_apart_and_send_it_back(h
     assert http.get("/v1/experts", offset=1, limit=1).json == listed[1:2]
 
     header, *rows = http.get("/v1/experts.csv").text.splitlines()
-    assert (header, rows[1].split(",")[1]) == ("queue,task,waiting_since,truth", "'=agreed")
+    assert (header, rows[1].split(",")[1]) == ("queue,task,waiting_since,truth", "'=agreed0")
     filled = "\r\n".join([header, rows[0], rows[1] + "Dog ", rows[2] + "cat"]).encode("utf-8-sig")
     assert http.post(filled, path="/v1/experts.csv").status == 415
     decisions = http.post(filled, CSV, "/v1/experts.csv", wait=60).json["decisions"]
-    assert [(d["task"], d["label"], d["gold"]) for d in decisions] == [("=agreed", "dog", True), ("even", "cat", True)]
+    assert [(d["task"], d["label"], d["gold"]) for d in decisions] == [("=agreed0", "dog", True), ("even", "cat", True)]
     assert http.get("/v1/experts").json == listed[:1]
