@@ -93,7 +93,9 @@ def test_an_erased_id_is_gone_from_all_that_is_kept_or_shown_and_labels_stand(cl
         assert (rows[-1]["task"], rows[-1]["answers"]) == ("open", 1)
         assert minanswers("export --open").out != labels
         client.send(Answer(task="t", worker=ANN, label="owl"))
-        assert alias.encode() in base64.b64decode(client.read("dead-letters", 2)[1]["value"])
+        first = client.read("dead-letters")[0]["id"]  # a change of owner may publish it again
+        eventually(lambda: client.read("dead-letters")[-1]["id"] != first)
+        assert alias.encode() in base64.b64decode(client.read("dead-letters")[-1]["value"])
         assert ANN not in in_redis(client)
     client.wipe_redis()
     assert minanswers("rebuild").status == 0
